@@ -8,16 +8,17 @@ from streamlda.events.refusals import BAD_JSON, REGISTRY, TOO_DEEP, TOO_LARGE, R
 
 _decode = msgspec.json.Decoder().decode
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+FRAME_BYTES = 5
 PARSE_ERRORS = (ValueError, msgspec.DecodeError, RecursionError)
 
 
 def is_framed(message: bytes) -> bool:
     """Whether the message starts as a Schema Registry serializer starts it."""
-    return len(message) >= 5 and message[0] == 0
+    return len(message) >= FRAME_BYTES and message[0] == 0
 
 
 def schema_id(message: bytes) -> int:
-    return int.from_bytes(message[1:5])
+    return int.from_bytes(message[1:FRAME_BYTES])
 
 
 def parse(message: bytes, max_bytes: int) -> object:

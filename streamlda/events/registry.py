@@ -1,35 +1,41 @@
-"""Avro and JSON Schema messages to JSON, through confluent-kafka's deserializers."""
+"""Avro and JSON Schema messages to JSON, by the schemas in a Schema Registry."""
 
+import io
 import json
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 from streamlda.errors import OutageError, SettingError
-from streamlda.events.parse import is_framed, schema_id
+from streamlda.events.parse import FRAME_BYTES, is_framed, schema_id
 from streamlda.events.refusals import REGISTRY, RefusedError
 from streamlda.settings.events import EventSettings
 
-_SCHEMA_NOT_FOUND = 40403
+_NOT_FOUND = range(40401, 40404)
+"""The error codes for a missing subject, version and schema."""
 _NUMERIC_PROPERTIES = ("timeout", "cache.", "max.retries", "retries.")
 _QUICK = {"timeout": 5, "max.retries": 0}
 """The service does the retrying, and stays responsive meanwhile."""
 _INFINITIES = [msgspec.msgpack.encode(float(text)) for text in ("inf", "-inf")]
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
+_Reader: TypeAlias = Callable[[bytes], bytes] | str
+"""What turns a message's body into JSON, or why nothing can."""
+
 
 class Registry:
     def __init__(self, settings: EventSettings) -> None:
         try:
+            import fastavro
             from confluent_kafka import schema_registry
-            from confluent_kafka.schema_registry import avro, json_schema
         except ImportError:
             raise SettingError(
                 '--schema-registry needs: pip install "streamlda[registry]"'
             ) from None
+        self._avro = fastavro
         self._max_bytes = settings.max_message_bytes
         self._error = schema_registry.SchemaRegistryError
         try:
@@ -39,56 +45,71 @@ class Registry:
             names = ", ".join(sorted(settings.registry_config().keys() - {"url"}))
             cause = f"{type(error).__name__} from the properties: {names}"
             raise SettingError(f"--schema-registry-property is not accepted ({cause})") from None
-        read_avro = avro.AvroDeserializer(self._client)
-        # Validation is the producer's job, and could fetch any address that a schema refers to.
-        plain = {"validate": False, "subject.name.strategy": lambda *_: None}
-        read_json = json_schema.JSONDeserializer(
-            None, schema_registry_client=self._client, conf=plain, json_decode=bytes
-        )
-        self._by_type: dict[str, Callable[[bytes], Any]] = {
-            "AVRO": lambda message: _as_json(read_avro(message)),
-            "JSON": read_json,
-        }
-        self._types: dict[int, str] = {}
+        self._readers: dict[int, _Reader] = {}
 
     def translate(
         self, messages: Sequence[bytes | None]
     ) -> tuple[list[bytes | None], dict[int, RefusedError]]:
         """The messages as JSON, and by row the refusals of those that could not be."""
+        # A missing schema may be registered later, so it is asked for again with each batch.
+        self._readers = {number: read for number, read in self._readers.items() if callable(read)}
         translated, refusals = list(messages), {}
-        absent: set[int] = set()
         for row, message in enumerate(messages):
             if message and is_framed(message) and len(message) <= self._max_bytes:
                 try:
-                    translated[row] = self._translate(message, absent)
+                    translated[row] = self._translate(schema_id(message), message[FRAME_BYTES:])
                 except RefusedError as error:
                     refusals[row] = error
         return translated, refusals
 
-    def _translate(self, message: bytes, absent: set[int]) -> Any:
-        number = schema_id(message)
-        if number not in self._types and number not in absent:
-            self._look_up(number, absent)
-        if number in absent:
-            raise RefusedError(REGISTRY, f"--schema-registry has no schema with id {number}")
-        kind = self._types[number]
-        if kind not in self._by_type:
-            raise RefusedError(REGISTRY, f"schema {number} is {kind}; only AVRO and JSON are read")
+    def _translate(self, number: int, body: bytes) -> bytes:
+        if number not in self._readers:
+            self._readers[number] = self._reader(number)
+        read = self._readers[number]
+        if isinstance(read, str):
+            raise RefusedError(REGISTRY, read)
         try:
-            return self._by_type[kind](message)
+            return read(body)
         except Exception as error:  # Damaged Avro raises errors of many kinds.
-            if isinstance(error, self._error) or type(error).__module__.startswith("httpx"):
-                raise self._outage(error) from None
-            reason = f"the message does not fit {kind} schema {number} ({type(error).__name__})"
+            reason = f"the message does not fit AVRO schema {number} ({type(error).__name__})"
             raise RefusedError(REGISTRY, reason) from None
 
-    def _look_up(self, number: int, absent: set[int]) -> None:
+    def _reader(self, number: int) -> _Reader:
         try:
-            self._types[number] = self._client.get_schema(number).schema_type or "AVRO"
+            schema = self._client.get_schema(number)
+            kind = schema.schema_type or "AVRO"
+            referenced = self._referenced(schema) if kind == "AVRO" else []
         except Exception as error:
-            if getattr(error, "error_code", None) != _SCHEMA_NOT_FOUND:
+            if getattr(error, "error_code", None) not in _NOT_FOUND:
                 raise self._outage(error) from None
-            absent.add(number)
+            return f"--schema-registry has no schema with id {number}, or none that it refers to"
+        if kind == "JSON":
+            # Validation is the producer's job, and could fetch any address that a schema names.
+            return bytes
+        if kind != "AVRO":
+            return f"schema {number} is {kind}; only AVRO and JSON are read"
+        try:
+            return self._avro_reader(referenced, schema.schema_str or "")
+        except Exception as error:
+            return f"schema {number} is not valid Avro ({type(error).__name__})"
+
+    def _referenced(self, schema: Any) -> list[str]:
+        """The text of each schema that this one needs, after those that it needs itself."""
+        texts: list[str] = []
+        for reference in schema.references or ():
+            other = self._client.get_version(reference.subject, reference.version, True).schema
+            texts += [*self._referenced(other), other.schema_str or ""]
+        return list(dict.fromkeys(texts))
+
+    def _avro_reader(self, referenced: list[str], text: str) -> Callable[[bytes], bytes]:
+        named: dict[str, Any] = {}
+        for other in referenced:
+            self._avro.parse_schema(json.loads(other), named)
+        # Only a record keeps its named types once parsed, and wrapping in one adds no bytes.
+        field = {"name": "event", "type": json.loads(text)}
+        parsed = self._avro.parse_schema({"type": "record", "name": "_", "fields": [field]}, named)
+        read: Any = self._avro.schemaless_reader
+        return lambda body: _as_json(read(io.BytesIO(body), parsed)["event"])
 
     def _outage(self, error: Exception) -> OutageError:
         if not isinstance(error, self._error):
@@ -112,9 +133,9 @@ def _client_config(settings: EventSettings) -> dict[str, Any]:
 
 
 def _as_json(record: object) -> bytes:
+    text = _encode(record)
     # msgspec writes infinity as null, which would pass for missing. MessagePack shows it cheaply.
-    packed = msgspec.msgpack.encode(record)
-    if not any(infinity in packed for infinity in _INFINITIES):
-        return _encode(record)
+    if b"null" not in text or not any(map(msgspec.msgpack.encode(record).count, _INFINITIES)):
+        return text
     plain = msgspec.to_builtins(record, builtin_types=(Decimal,))
     return json.dumps(plain, default=float).encode()

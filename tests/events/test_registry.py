@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+import struct
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -56,6 +57,41 @@ def test_avro(registry):
     assert [row[:5] for row in rows[:40]] == [expected] * 40
     assert [row.values for row in rows[40:42]] == [{"x": None, "price": 19.47}] * 2
     assert rows[42].code == "out_of_range"
+
+
+def test_avro_types_that_other_schemas_define(registry):
+    def record(name, **types):
+        fields = [{"name": field, "type": kind} for field, kind in types.items()]
+        return {"type": "record", "name": name, "namespace": "shop", "fields": fields}
+
+    def stored(schema, **versions):
+        references = [
+            {"name": f"shop.{n}", "subject": n, "version": v} for n, v in versions.items()
+        ]
+        return {"schema": json.dumps(schema), "references": references}
+
+    registry.schemas += [
+        stored(record("Money", amount="double")),
+        stored(record("Sale", paid="Money"), Money=1),
+        stored(record("Refund", paid="Money"), Money=1),
+        stored(["shop.Sale", "shop.Refund"], Sale=2, Refund=3),
+        stored(["shop.Lost"], Lost=99),
+        stored(["shop.Unnamed"]),
+    ]
+    # Avro writes the union's branch, doubled, and then the record's one value.
+    messages = [struct.pack(">bI", 0, id) + struct.pack("<bd", 2, 2.5) for id in (4, 5, 6)]
+    rows = rows_of(feed(new_decoder(schema_registry=registry.url), messages))
+    assert rows[0].values == {"paid.amount": 2.5}
+    assert "none that it refers to" in rows[1].reason
+    assert "not valid Avro" in rows[2].reason
+
+
+def test_a_schema_that_was_missing_is_found_once_registered(registry):
+    (message,) = serialize(registry, AvroSerializer, AVRO, [PAYMENT])
+    schema, decoder = registry.schemas.pop(), new_decoder(schema_registry=registry.url)
+    assert rows_of(feed(decoder, [message]))[0].kind == REFUSED
+    registry.schemas.append(schema)
+    assert rows_of(feed(decoder, [message]))[0].kind == EVENT
 
 
 def test_json_schema_beside_plain_json(registry):

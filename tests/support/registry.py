@@ -20,7 +20,9 @@ class Handler(BaseHTTPRequestHandler):
         elif self.server.failure:
             self.answer(self.server.failure, {"error_code": self.server.failure, "message": "no"})
         elif 0 < number <= len(self.server.schemas):
-            self.answer(200, self.server.schemas[number - 1])
+            # Each subject has one version, which is numbered as its schema is.
+            place = {"id": number, "version": number, "subject": self.path.split("/")[2]}
+            self.answer(200, self.server.schemas[number - 1] | place)
         else:
             self.answer(404, {"error_code": 40403, "message": "Schema not found"})
 
