@@ -27,8 +27,7 @@ _OUTCOME_CODES: dict[object, int] = {
 _TO_TEXT: dict[type, Callable[[Any], str]] = {int: repr, bytes: bytes.decode}
 _NO_NUMBERS: dict[object, None] = dict.fromkeys({*NO_NUMBER, *map(str.upper, NO_NUMBER)})
 _NONE = type(None)
-_DISTINCT_TYPES = [{str, _NONE, number} for number in (int, float, bool)]
-"""Sets of types within which equal values mean the same; 1, 1.0 and True are all equal."""
+_NUMBERS = {int, float, bool}
 
 
 @dataclass(slots=True)
@@ -48,10 +47,14 @@ class Columns:
 
 def map_distinct(function: Callable[[Any], Result], values: Sequence[object]) -> list[Result]:
     """`map`, calling the function once for each distinct value."""
-    types = set(map(type, values))
-    if not any(types <= allowed for allowed in _DISTINCT_TYPES):
+    try:
+        distinct = set(values)
+    except TypeError:  # Some are objects or arrays.
         return list(map(function, values))
-    results = {value: function(value) for value in set(values)}
+    # 1, 1.0 and True are equal, but may differ in meaning.
+    if set(map(type, distinct)) & _NUMBERS and len(set(map(type, values)) & _NUMBERS) > 1:
+        return list(map(function, values))
+    results = {value: function(value) for value in distinct}
     return list(map(results.__getitem__, values))
 
 

@@ -22,8 +22,8 @@ from streamlda.settings.events import EventSettings
 
 log = logging.getLogger(__name__)
 
-# A decoded value is a Python object for a moment, so only so many are decoded at once.
-_WINDOW_VALUES = 70_000
+# A new feature voids the rest of a window, and a new shape is only learned between windows.
+_WINDOW_VALUES = 250_000
 _WINDOW_ROWS = 256
 
 
@@ -114,7 +114,7 @@ class _Messages:
             return Sheet.blank(stop - start, len(self.cells.schema.features))
         limit = self.cells.settings.max_message_bytes
         # A tombstone or an oversized message becomes one that fits no template.
-        messages: list[Any] = list(self.values[start:stop])
+        messages: Any = self.values if stop - start == len(self) else self.values[start:stop]
         if not all(messages) or max(map(len, messages), default=0) > limit:
             messages = [value if value and len(value) <= limit else b"" for value in messages]
         keys = list(self.keys[start:stop]) if self.layout.keyed else None

@@ -1,9 +1,8 @@
 """Predictions to messages."""
 
-import struct
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import compress, repeat, starmap
+from itertools import compress, repeat
 from operator import is_not
 from typing import Any
 
@@ -56,8 +55,8 @@ def _decisions(classes: tuple[str, ...], posterior: Floats) -> tuple[list[Any], 
         return [None] * len(posterior), repeat(None)
     winners = np.array(classes, object)[posterior.argmax(axis=1)].tolist()
     # Made as they are encoded, so that their memory is reused.
-    rows = struct.iter_unpack(f"{len(classes)}d", np.ascontiguousarray(posterior, float).data)
-    posteriors = starmap(_posterior_type(classes), rows)
+    shares = iter(posterior.ravel().data)
+    posteriors = map(_posterior_type(classes), *[shares] * len(classes))
     not_ready = np.isnan(posterior[:, 0]).nonzero()[0].tolist()
     if not not_ready:
         return winners, posteriors

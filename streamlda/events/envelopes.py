@@ -49,8 +49,7 @@ def open_envelopes(document: object) -> Opened | None:
         raise RefusedError(WRONG_TYPE, f"an event must be a JSON object, not {show(document)}")
     if document.get(DELETED) in ("true", True):
         return None
-    decimals = (str(part.get("field")) for part in _parts(schema) if part.get("name") == DECIMAL)
-    return Opened(document, path, tuple(decimals) if schema else ())
+    return Opened(document, path, _decimals(schema) if schema else ())
 
 
 def base64_refusal(field: str, value: object) -> RefusedError:
@@ -60,6 +59,10 @@ def base64_refusal(field: str, value: object) -> RefusedError:
         "decimal.handling.mode=double in Debezium or decimal.format=NUMERIC in the converter, "
         "or list the field in --ignore-fields",
     )
+
+
+def _decimals(schema: object) -> tuple[str, ...]:
+    return tuple(str(part.get("field")) for part in _parts(schema) if part.get("name") == DECIMAL)
 
 
 def _parts(schema: object) -> Iterator[dict[str, Any]]:

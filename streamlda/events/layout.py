@@ -1,6 +1,6 @@
 """Which part of a message is the id, the label, the time, and the features."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import lru_cache
@@ -14,6 +14,7 @@ from streamlda.settings.events import KAFKA_KEY, EventSettings
 
 FEATURES = "features"
 MAX_DEPTH = 16
+_MOST_SURVEYS = 32
 
 
 class Role(IntEnum):
@@ -40,7 +41,7 @@ class Record:
     id: object = None
     label: object = None
     time: object = None
-    fields: dict[str, object] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
     wrapped: bool = True
     """Whether the features were set apart, so that each field is surely meant as one."""
     array_length: int | None = None
@@ -69,6 +70,8 @@ class Layout:
         wanted = [*self._roles, *self.listed, *(f"{FEATURES}.{path}" for path in self.listed)]
         self._branches = {path[:end] for path in wanted for end in _dots(path)}
         self.place = lru_cache(4 * settings.max_features)(self._place)
+        self._most_features = settings.max_features
+        self._survey = lru_cache(_MOST_SURVEYS)(self._surveyed)
 
     def record(self, opened: Opened, key: bytes | None) -> Record:
         body = opened.body
@@ -105,10 +108,17 @@ class Layout:
     def _gather(self, record: Record, parent: str, container: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise RefusedError(TOO_DEEP, f"the message is nested over {MAX_DEPTH} deep")
-        fields, wrapped, place_of = record.fields, record.wrapped, self.place
+        is_object, fields = type(container) is dict, record.fields
+        keys = tuple(container) if is_object else range(len(container))
+        values = container.values() if is_object else container
+        survey = self._survey if len(keys) <= self._most_features else self._surveyed
+        places, names = survey(parent, keys, record.wrapped)
+        if names and _CONTAINERS.isdisjoint(map(type, values)):
+            fields.update(zip(names, values, strict=True))
+            return
         feature = Role.FEATURE  # Slow to look up.
-        for key, value in children(container):
-            role, path, name = place = place_of(parent, key, wrapped)
+        for place, value in zip(places, values, strict=True):
+            role, path, name = place
             if type(value) in _CONTAINERS and self.opens(place, value):
                 if role is feature:
                     record.containers += (name,)
@@ -117,6 +127,14 @@ class Layout:
                 fields[name] = value
             elif role in _ATTRIBUTES:
                 setattr(record, _ATTRIBUTES[role], value)
+
+    def _surveyed(
+        self, parent: str, keys: Sequence[str | int], wrapped: bool
+    ) -> tuple[list[Place], list[str]]:
+        """The place of each key, and their names if all are features."""
+        places = [self.place(parent, key, wrapped) for key in keys]
+        all_features = all(place.role is Role.FEATURE for place in places)
+        return places, [place.name for place in places if all_features]
 
     def _place(self, parent: str, key: str | int, wrapped: bool) -> Place:
         if isinstance(key, int):
@@ -142,7 +160,7 @@ class Layout:
         return name != path if wrapped else bool(name) and not name.startswith("__")
 
 
-_CONTAINERS = (dict, list)
+_CONTAINERS = frozenset({dict, list})
 _ATTRIBUTES = {Role.ID: "id", Role.LABEL: "label", Role.TIME: "time"}
 
 

@@ -32,6 +32,7 @@ class Row(NamedTuple):
 
 
 SKIPPED_ROW = Row(SKIPPED)
+_LEAST = -LARGEST
 
 
 def read_row(record: Record, cells: Cells) -> Row:
@@ -100,18 +101,20 @@ def _read_fields(record: Record, cells: Cells) -> tuple[list[float], dict[str, M
     schema = cells.schema
     if record.array_length is not None and not schema.features:
         return [], _first_array(record, cells)
+    takes_fields = cells.takes_fields(record.wrapped)
+    # First, so that a refusal is quick.
+    odd = {
+        field: cells.meaning(field, value, takes_fields)
+        for field, value in record.fields.items()
+        if not (isinstance(value, (float, int)) and _LEAST <= value <= LARGEST)
+    }
     values = [math.nan] * len(schema.features)
     meanings = {}
     numbers, levels, missing = schema.numbers, schema.levels, cells.missing_numbers
-    takes_fields = cells.takes_fields(record.wrapped)
     for field, value in record.fields.items():
-        if (
-            type(value) is float
-            and field in numbers
-            and -LARGEST <= value <= LARGEST
-            and field not in levels
-            and value not in missing
-        ):
+        if field in odd:
+            meanings[field] = odd[field]
+        elif field in numbers and field not in levels and value not in missing:
             values[numbers[field]] = value
         else:
             meanings[field] = cells.meaning(field, value, takes_fields)

@@ -40,7 +40,8 @@ class Sheet:
     def put(self, index: int, row: Row) -> None:
         self.kinds[index], self.times[index] = row.kind, row.time
         self.ids[index], self.labels[index] = row.id, row.label
-        self.values[index] = row.values if row.kind == EVENT else np.nan
+        if row.kind == EVENT:
+            self.values[index] = row.values
         if row.refusal or row.unknown:
             self.singles[index] = row
 

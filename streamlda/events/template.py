@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, starmap
 from operator import attrgetter, itemgetter
@@ -11,7 +12,6 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from streamlda.arrays import Floats
 from streamlda.events.cells import Cells
 from streamlda.events.columns import Columns
 from streamlda.events.envelopes import WRITES
@@ -19,6 +19,8 @@ from streamlda.events.layout import Role
 from streamlda.events.parse import PARSE_ERRORS
 from streamlda.events.shapes import Branch, Leaf, Marker, MismatchError, Shape, nodes
 
+# Decoded values are Python objects for a moment, and this many stay in the processor's cache.
+_CHUNK_VALUES = 4096
 _NUMBER = (float | bool | None, math.nan)
 # Naming a text type that nothing matches keeps "null" from passing for null.
 _NULL: Any = Annotated[str, msgspec.Meta(pattern="(?!)")] | None
@@ -40,7 +42,9 @@ class Template:
         self._root = _Struct(shape.root, cells)
         # Not strict, so that a number may come as a string.
         self._decode = msgspec.json.Decoder(self._root.type, strict=False).decode
-        self._containers = [node.name for node in nodes(shape.root) if isinstance(node, Branch)]
+        parts = nodes(shape.root)
+        self._containers = [node.name for node in parts if isinstance(node, Branch)]
+        self._chunk = max(_CHUNK_VALUES // len(parts), 16)
 
     def fits(self, cells: Cells) -> bool:
         """Whether the schema leaves the shape's messages acceptable."""
@@ -55,24 +59,32 @@ class Template:
 
     def decode(self, messages: Sequence[bytes]) -> tuple[Columns | None, list[int]]:
         """The columns of the messages that have this shape, and the places of the others."""
+        misses: list[int] = []
+        packed: dict[_Struct, bytearray] = defaultdict(bytearray)
+        found: dict[Leaf, list[Any]] = defaultdict(list)
+        for start in range(0, len(messages), self._chunk):
+            objects, missed = self._objects(messages[start : start + self._chunk])
+            misses += [start + place for place in missed]
+            self._root.gather(objects, packed, found)
+        count = len(messages) - len(misses)
+        return self._columns(count, packed, found) if count else None, misses
+
+    def _objects(self, messages: Sequence[bytes]) -> tuple[list[Any], list[int]]:
         objects: list[Any] = []
         misses: list[int] = []
         rest = iter(messages)
         while True:
             try:
                 objects.extend(map(self._decode, rest))  # Keeps what came before an error.
-                break
+                return objects, misses
             except PARSE_ERRORS:
                 misses.append(len(objects) + len(misses))
-        return self._columns(objects) if objects else None, misses
 
-    def _columns(self, objects: list[Any]) -> Columns:
-        blocks: list[Floats] = []
-        found: dict[Leaf, list[Any]] = {}
-        self._root.gather(objects, blocks, found)
-        numbers = (
-            blocks[0] if len(blocks) == 1 else np.hstack([np.empty((len(objects), 0)), *blocks])
-        )
+    def _columns(
+        self, count: int, packed: dict["_Struct", bytearray], found: dict[Leaf, list[Any]]
+    ) -> Columns:
+        blocks = [np.frombuffer(block).reshape(count, -1) for block in packed.values()]
+        numbers = blocks[0] if len(blocks) == 1 else np.hstack([np.empty((count, 0)), *blocks])
         cells = {leaf.name: column for leaf, column in found.items() if leaf.role is Role.FEATURE}
         ids, labels, times = (found.get(Leaf(role)) for role in (Role.ID, Role.LABEL, Role.TIME))
         return Columns(self._root.names, numbers, cells, ids, labels, times, self.shape.wrapped)
@@ -119,24 +131,25 @@ class _Struct:
             self._leaves[attribute] = node
         return (attribute, *_MARKERS.get(node.role, _FREE))
 
-    def gather(self, objects: list[Any], blocks: list[Floats], found: dict[Leaf, Any]) -> None:
+    def gather(
+        self, objects: list[Any], packed: dict["_Struct", bytearray], found: dict[Leaf, list[Any]]
+    ) -> None:
+        """Append the numbers of each struct that has any, and the value of each other leaf."""
         if self._numbers:
-            blocks.append(self._matrix(objects).reshape(len(objects), len(self._numbers)))
+            packed[self] += self._packed(objects)
         for attribute, leaf in self._leaves.items():
-            found[leaf] = list(map(attrgetter(attribute), objects))
+            found[leaf] += map(attrgetter(attribute), objects)
         for attribute, inner in self._inner.items():
-            inner.gather(list(map(attrgetter(attribute), objects)), blocks, found)
+            inner.gather(list(map(attrgetter(attribute), objects)), packed, found)
 
-    def _matrix(self, objects: list[Any]) -> Floats:
+    def _packed(self, objects: list[Any]) -> bytes:
         def rows() -> Any:
             return map(self._pick, map(astuple, objects)) if self._pick else map(astuple, objects)
 
         try:
-            return np.frombuffer(bytearray().join(starmap(self._pack, rows())))
+            return b"".join(starmap(self._pack, rows()))
         except struct.error:  # Some are null.
-            return np.fromiter(
-                chain.from_iterable(rows()), float, len(objects) * len(self._numbers)
-            )
+            return np.fromiter(chain.from_iterable(rows()), float).tobytes()
 
 
 def _picker(places: list[int]) -> Any:

@@ -55,7 +55,7 @@ class Templates:
         shape.check(most_leaves + cells.settings.max_features)
         self._templates[_MOST_TEMPLATES - 1 :] = [Template(shape, cells)]
 
-    def read(self, messages: list[bytes], keys: list[Any] | None, cells: Cells) -> Sheet:
+    def read(self, messages: Sequence[bytes], keys: list[Any] | None, cells: Cells) -> Sheet:
         """The rows of the messages that fit a template; the others are pending."""
         # A late label passes an event's template cheaply, but an event fails a label's dearly.
         self._templates.sort(key=lambda item: -item.taken * (4 if item.shape.is_event else 1))
@@ -69,7 +69,7 @@ class Templates:
 
 
 class _Reading:
-    def __init__(self, messages: list[bytes], keys: list[Any] | None, cells: Cells) -> None:
+    def __init__(self, messages: Sequence[bytes], keys: list[Any] | None, cells: Cells) -> None:
         self._messages, self._keys, self._cells = messages, keys, cells
         self._pending: Sequence[int] = range(len(messages))
         self.sheet: Sheet | None = None
@@ -89,7 +89,9 @@ class _Reading:
             columns.ids = [self._keys[row] for row in rows]
         return self._take(rows, read_columns(columns, self._cells))
 
-    def _candidates(self, template: Template, bare_nan: bool) -> tuple[Sequence[int], list[bytes]]:
+    def _candidates(
+        self, template: Template, bare_nan: bool
+    ) -> tuple[Sequence[int], Sequence[bytes]]:
         rows, messages = self._pending, self._messages
         if PAYLOAD in template.shape.path:
             decimal = DECIMAL.encode()
