@@ -1,7 +1,7 @@
-"""Array types, and moving columns by name."""
+"""Array types, and picking rows and moving columns."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,16 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.uint8]
 Mask: TypeAlias = NDArray[np.bool_]
+Item = TypeVar("Item")
+
+
+def pick(column: Sequence[Item], rows: Ints) -> list[Item]:
+    return list(map(column.__getitem__, rows.tolist()))
+
+
+def select(column: list[Item], rising: Ints) -> list[Item]:
+    """As `pick`, for rows in rising order. All of them give the same list back."""
+    return column if len(rising) == len(column) else pick(column, rising)
 
 
 def realign(

@@ -1,12 +1,18 @@
 """A table of events and the order in which to score and learn them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
+from typing import TypeAlias
 
 from streamlda.arrays import Codes, Floats, Ints
 
 SCORE = 1
 LEARN = 2
 NO_LABEL = -1
+
+Runner: TypeAlias = Callable[[Callable[[], None]], None]
+"""Calls a kernel and returns when it has ended. It may use the GIL for other work meanwhile."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,3 +35,4 @@ class Steps:
     """(m, E, K) scores that tuning learns from, NaN for a class that was not known. E may be 0."""
     rows: Ints
     actions: Codes
+    runner: Runner = call

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from copy import deepcopy
 from dataclasses import dataclass
+from operator import call
 
 import numpy as np
 
-from streamlda.arrays import Floats, Ints
+from streamlda.arrays import Floats, Ints, select
 from streamlda.engine.admission import admit
 from streamlda.engine.group import GroupModel
 from streamlda.engine.join.blocks import Arrivals
@@ -25,7 +26,7 @@ from streamlda.events.decode import Decoder
 from streamlda.events.schema import Schema
 from streamlda.packing import State
 from streamlda.settings.engine import EngineSettings
-from streamlda.steps import LEARN, SCORE
+from streamlda.steps import LEARN, SCORE, Runner
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Engine:
         peers: Mapping[str, State] | None = None,
         ledger: Ledger | None = None,
         executor: Executor | None = None,
+        runner: Runner = call,
     ) -> None:
         """Start from stored shards, by name. An own shard of None is new.
 
@@ -66,7 +68,7 @@ class Engine:
         )
         self.group.align(self.decoder.schema)
         self._lookout = Lookout(self.ledger, executor)
-        self._learner = Learner(settings, self.group, self.ledger, self._lookout)
+        self._learner = Learner(settings, self.group, self.ledger, self._lookout, runner)
         self._delay, self._window = settings.labels.delay(), settings.labels.window()
         self._time_tolerance = _time_tolerance(settings)
 
@@ -81,11 +83,11 @@ class Engine:
         counts.skipped += int(np.count_nonzero(kinds == SKIPPED))
         scored, late = np.flatnonzero(kinds == EVENT), np.flatnonzero(kinds == LATE_LABEL)
         counts.late_labels += len(late)
-        ids, table = _pick(batch.ids, scored), self._table(shard, batch, scored, times)
+        ids, table = select(batch.ids, scored), self._table(shard, batch, scored, times)
         table, predictions = self._score(shard, table, ids)
         arrivals = None
         if self._window:
-            labels = _pick(batch.ids, late), _pick(batch.labels, late), times[late]
+            labels = select(batch.ids, late), select(batch.labels, late), times[late]
             arrivals = Arrivals(ids, table, *labels)
             if None in ids:
                 self._learn_nameless(shard, table, ids)
@@ -158,7 +160,7 @@ class Engine:
                 self.ledger.note_outlier(features[column])
         layout = self.group.layout
         own = layout._replace(features=features, indicators=indicators)
-        return Table.unscored(own, _pick(batch.labels, rows), times[rows], values).under(layout)
+        return Table.unscored(own, select(batch.labels, rows), times[rows], values).under(layout)
 
     def _score(
         self, shard: Shard, table: Table, ids: list[str | None]
@@ -186,10 +188,6 @@ class Engine:
         self.ledger.counts.label_outcomes["no_id"] += nameless.labels.count(None)
         if self.settings.labels.default_label is not None:
             self._learner.learn(shard, [nameless])
-
-
-def _pick(column: list[str | None], rows: Ints) -> list[str | None]:
-    return column if len(rows) == len(column) else list(map(column.__getitem__, rows.tolist()))
 
 
 def _union(schemas: Mapping[str, Schema]) -> Schema:

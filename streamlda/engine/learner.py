@@ -1,6 +1,7 @@
 """Running steps through the model and the monitors, adding each class when it is first learned."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
@@ -14,20 +15,26 @@ from streamlda.engine.shard import Shard
 from streamlda.engine.table import Table
 from streamlda.model.scores import Scores
 from streamlda.settings.engine import EngineSettings
-from streamlda.steps import LEARN, NO_LABEL, SCORE, Steps
+from streamlda.steps import LEARN, NO_LABEL, SCORE, Runner, Steps
 
 _NEW_CLASS = -2
 
 
 class Learner:
     def __init__(
-        self, settings: EngineSettings, group: GroupModel, ledger: Ledger, lookout: Lookout
+        self,
+        settings: EngineSettings,
+        group: GroupModel,
+        ledger: Ledger,
+        lookout: Lookout,
+        runner: Runner,
     ) -> None:
         self.describer = Describer(settings.model)
         self._max_classes = settings.events.max_classes
         self._group = group
         self._ledger = ledger
         self._lookout = lookout
+        self._runner = runner
 
     def run(
         self,
@@ -35,7 +42,7 @@ class Learner:
         table: Table,
         rows: Ints,
         actions: Codes,
-        ids: Sequence[str | None] = (),
+        ids: list[str | None],
     ) -> tuple[Table, list[Predictions]]:
         """Take the steps; return the table with its scores, and the predictions.
 
@@ -47,7 +54,8 @@ class Learner:
         for table, steps in self._stretches(table, rows, actions):  # noqa: B020
             scores = self._take(shard, table, steps)
             if count := int(np.count_nonzero(steps.actions & SCORE)):
-                named, part = ids[scored - first :][:count], slice(scored, scored + count)
+                named = ids if count == len(ids) else ids[scored - first : scored - first + count]
+                part = slice(scored, scored + count)
                 predictions.append(self.describer.describe(named, table, scores, part))
                 scored += count
         return table, predictions
@@ -56,7 +64,7 @@ class Learner:
         """Learn events that were scored earlier."""
         for table in tables:
             table = table.under(self._group.layout)
-            self.run(shard, table, np.arange(len(table)), np.full(len(table), LEARN, np.uint8))
+            self.run(shard, table, np.arange(len(table)), np.full(len(table), LEARN, np.uint8), [])
 
     def _stretches(self, table: Table, rows: Ints, actions: Codes) -> Iterator[tuple[Table, Steps]]:
         """Split where a class is first learned, so that no prediction shows it before then."""
@@ -84,7 +92,7 @@ class Learner:
         return table.under(self._group.layout)
 
     def _take(self, shard: Shard, table: Table, steps: Steps) -> Scores:
-        scores = self._group.step(shard.name, steps)
+        scores = self._group.step(shard.name, replace(steps, runner=self._runner))
         self._lookout.show(shard, table.layout, steps)
         self._ledger.note_steps(steps, table.layout.classes, scores.far, self.describer.costs)
         return scores

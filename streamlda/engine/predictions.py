@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlda.arrays import Floats, Ints
+from streamlda.arrays import Floats, Ints, pick
 from streamlda.engine.table import Layout, Table
 from streamlda.events.batch import Batch
 from streamlda.model.decisions import CostMatrix
@@ -20,7 +20,7 @@ _MOST_NAMED = 32
 class Predictions(NamedTuple):
     """The arguments of `encode_predictions`."""
 
-    ids: Sequence[str | None]
+    ids: list[str | None]
     classes: tuple[str, ...]
     posterior: Floats
     versions: Ints
@@ -34,7 +34,7 @@ class Describer:
         self.costs = CostMatrix(costs) if costs is not None else None
 
     def describe(
-        self, ids: Sequence[str | None], table: Table, scores: Scores, rows: slice
+        self, ids: list[str | None], table: Table, scores: Scores, rows: slice
     ) -> Predictions:
         classes, posterior = table.layout.classes, table.posterior[rows]
         extras: dict[str, Sequence[object]] = {}
@@ -54,7 +54,7 @@ class Describer:
         extras: dict[str, Sequence[object]] = {}
         if self.costs:
             chosen = self.costs.decide(table.posterior[rows], table.layout.classes)
-            extras["decision"] = list(map(self.costs.actions.__getitem__, chosen.tolist()))
+            extras["decision"] = pick(self.costs.actions, chosen)
         if self._settings.distance:
             extras["distance"] = scores.distance[rows].tolist()
         if self._settings.project:
@@ -79,7 +79,7 @@ def score_only(model: StreamingLDA, settings: ModelSettings, batch: Batch) -> Pr
 
 def _missing(values: Floats, features: tuple[str, ...]) -> list[list[str] | None]:
     rows, columns = np.nonzero(np.isnan(values))
-    names = list(map(features.__getitem__, columns.tolist()))
+    names = pick(features, columns)
     starts = np.searchsorted(rows, np.arange(len(values) + 1))
     stops = np.minimum(starts[1:], starts[:-1] + _MOST_NAMED)
     return [names[a:b] or None for a, b in zip(starts.tolist(), stops.tolist(), strict=False)]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamlda.arrays import Codes, Floats, Ints, realign
+from streamlda.arrays import Codes, Floats, Ints, pick, realign
 from streamlda.model.lda import StreamingLDA
 from streamlda.packing import State
 from streamlda.steps import Steps
@@ -65,10 +65,7 @@ class Table:
         return cls(layout, labels, *map(np.concatenate, arrays))
 
     def take(self, rows: Ints | slice) -> "Table":
-        if isinstance(rows, slice):
-            labels = self.labels[rows]
-        else:
-            labels = list(map(self.labels.__getitem__, rows.tolist()))
+        labels = self.labels[rows] if isinstance(rows, slice) else pick(self.labels, rows)
         return Table(self.layout, labels, *(array[rows] for array in self._arrays()))
 
     def under(self, layout: Layout) -> "Table":

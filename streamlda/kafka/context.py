@@ -31,7 +31,8 @@ class Context:
     cache: CacheFolder | None
     stop: threading.Event
     ledger: Ledger = field(default_factory=Ledger)
-    monitor_thread: Executor = field(default_factory=lambda: ThreadPoolExecutor(1, "monitor"))
+    kernel_threads: Executor = field(default_factory=lambda: ThreadPoolExecutor(2, "kernel"))
+    """One for the model and one for the monitors."""
     work: Work = field(default_factory=Work)
 
     def note(self, incident: str, explanation: str) -> None:

@@ -158,4 +158,4 @@ class Joining:
         )
 
     def _send(self, number: int, block: Block) -> None:
-        self._outbox.send(Outgoing(self._topic.name, number, [None], [pack(block.state())]))
+        self._outbox.add(lambda: Outgoing(self._topic.name, number, [None], [pack(block.state())]))

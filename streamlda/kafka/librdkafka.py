@@ -43,6 +43,7 @@ _REFUSALS = (
 )
 _CONSUMER = {
     "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
     "isolation.level": "read_committed",
     "auto.offset.reset": "error",
     "partition.assignment.strategy": "roundrobin",
@@ -162,6 +163,7 @@ class _Consumer:
         self.assignment: Assignment | None = None
         self._translating = client.translating
         self._consumer = consumer
+        self._reading: list[Partition] = []
 
     def subscribe(self, topics: Sequence[str]) -> None:
         self._consumer.subscribe(list(topics), self._assigned, self._taken, self._taken)
@@ -170,12 +172,15 @@ class _Consumer:
         with self._translating("start reading"):
             self._consumer.assign(_theirs(offsets))
             self._consumer.resume(_theirs(offsets))
+        self._reading = list(offsets)
 
     def poll(self, most: int, seconds: float) -> list[Records]:
         with self._translating("read"):
             messages = self._consumer.consume(most, seconds)
             for error in filter(None, map(Message.error, messages)):
                 raise KafkaException(error)
+        if len(self._reading) == 1:
+            return [_columns(self._reading[0], messages)] if messages else []
         grouped: dict[Partition, list[Message]] = {}
         for topic, of_topic in groupby(messages, Message.topic):
             for number, run in groupby(of_topic, Message.partition):
@@ -304,7 +309,9 @@ def _ignoring(code: int) -> Iterator[None]:
 
 
 def _columns(partition: Partition, messages: list[Message]) -> Records:
-    offsets: list[Any] = list(map(Message.offset, messages))
+    first, last = messages[0].offset() or 0, messages[-1].offset() or 0
+    gapless = last - first + 1 == len(messages)
+    offsets: list[Any] = list(range(first, last + 1) if gapless else map(Message.offset, messages))
     keys, values = list(map(Message.key, messages)), list(map(Message.value, messages))
     timestamps = list(map(itemgetter(1), map(Message.timestamp, messages)))
     return Records(partition, offsets, keys, values, timestamps)

@@ -1,7 +1,13 @@
-"""Output on its way to a commit. The commit runs beside the next batch's computing."""
+"""Output on its way to a commit.
+
+Encoding and producing hold the GIL, so under load they wait for the next batch's kernel, which
+does not. The commit also runs beside the next batch's computing.
+"""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 
 from streamlda.kafka.client import Assignment, Outgoing, Partition, Producer
 from streamlda.kafka.state_log import Write
@@ -11,11 +17,15 @@ _MOST_HELD_BYTES = 32 * 2**20
 
 
 class Outbox:
-    def __init__(self, producer: Producer, assignment: Assignment, transactional: bool) -> None:
+    def __init__(
+        self, producer: Producer, assignment: Assignment, transactional: bool, executor: Executor
+    ) -> None:
         self._producer = producer
         self._assignment = assignment
         self._transactional = transactional
+        self._executor = executor
         self._begun = False
+        self._unmade: deque[Callable[[], Outgoing]] = deque()
         self._held: list[Outgoing] = []
         self._held_bytes = 0
         self._thread: threading.Thread | None = None
@@ -27,21 +37,47 @@ class Outbox:
 
     @property
     def full(self) -> bool:
-        return self._held_bytes > _MOST_HELD_BYTES
+        return self.busy and self._held_bytes > _MOST_HELD_BYTES
 
-    def send(self, messages: Outgoing) -> None:
-        if self.busy:
-            # Produced now, these would join a transaction whose state does not cover them.
+    def add(self, make: Callable[[], Outgoing]) -> None:
+        """Queue messages, to be made and produced in order, and before the next commit."""
+        self._unmade.append(make)
+
+    def catch_up(self) -> None:
+        while self._unmade:
+            messages = self._unmade.popleft()()
             self._held.append(messages)
             self._held_bytes += len(messages.values) * (len(messages.values[0] or b"") + 200)
-        else:
+        # Produced during a commit, they would join a transaction whose state does not cover them.
+        if self._held and not self.busy:
+            held, self._held, self._held_bytes = self._held, [], 0
             self._begin()
-            self._producer.send(messages)
+            for messages in held:
+                self._producer.send(messages)
+
+    def catch_up_beside(self, kernel: Callable[[], None]) -> None:
+        """Run a kernel, on another thread if there is output to catch up on."""
+        if not self._unmade and (self.busy or not self._held):
+            kernel()
+            return
+        started = threading.Event()
+
+        def run() -> None:
+            started.set()
+            kernel()
+
+        running = self._executor.submit(run)
+        started.wait()  # The other thread needs the GIL to get as far as the kernel.
+        try:
+            self.catch_up()
+        finally:
+            running.result()
 
     def commit(
         self, writes: Sequence[Write], offsets: Mapping[Partition, int], check: Callable[[], None]
     ) -> None:
-        """Start committing all that was sent with these states, unless `check` raises."""
+        """Start committing all that was added with these states, unless `check` raises."""
+        self.catch_up()
 
         def run() -> None:
             try:
@@ -64,9 +100,6 @@ class Outbox:
         self._thread = None
         if self._failure:
             raise self._failure
-        held, self._held, self._held_bytes = self._held, [], 0
-        for messages in held:
-            self.send(messages)
         return True
 
     def close(self) -> None:

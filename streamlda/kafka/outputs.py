@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import TypeVar
 
 import orjson
 
+from streamlda.arrays import select
 from streamlda.engine.engine import Outcome
 from streamlda.events.batch import REFUSED, Batch, Refusal
 from streamlda.events.encode import encode_predictions
 from streamlda.kafka.client import Headers, Outgoing, Records, Topic
-
-Item = TypeVar("Item")
 
 _LARGEST_KEY = 250_000
 _KEY_TOO_LARGE = Refusal("too_large", f"the key is larger than {_LARGEST_KEY} bytes")
@@ -31,27 +29,22 @@ def refuse_large_keys(batch: Batch, keys: Sequence[bytes | None]) -> Batch:
 
 
 def predictions(topic: Topic, records: Records, outcome: Outcome) -> Outgoing:
-    def scored(column: list[Item]) -> list[Item]:
-        whole = len(outcome.scored) == len(column)
-        return column if whole else list(map(column.__getitem__, outcome.scored.tolist()))
-
     values = list(chain.from_iterable(encode_predictions(*part) for part in outcome.predictions))
-    timestamps = scored(records.timestamps)
+    timestamps = select(records.timestamps, outcome.scored)
     if min(timestamps) < 0:
         timestamps = [max(timestamp, 0) for timestamp in timestamps]
     source = b"%d" % records.partition.number
-    offsets = orjson.dumps(scored(records.offsets))[1:-1].split(b",")  # Quicker than one by one.
+    keys, offsets = select(records.keys, outcome.scored), select(records.offsets, outcome.scored)
     # The event's own partition number keeps the order, whatever placed the event.
     partition = records.partition.number % topic.size
-    return Outgoing(
-        topic.name, partition, scored(records.keys), values, timestamps, _origins(source, offsets)
-    )
+    return Outgoing(topic.name, partition, keys, values, timestamps, _origins(source, offsets))
 
 
-def _origins(partition: bytes, offsets: list[bytes]) -> Iterator[Headers]:
+def _origins(partition: bytes, offsets: list[int]) -> Iterator[Headers]:
     """One dict, refilled for each message: the clients copy it as they go."""
     headers = {"source_partition": partition}
-    for headers["source_offset"] in offsets:
+    decimals = orjson.dumps(offsets)[1:-1].split(b",")  # Quicker than one by one.
+    for headers["source_offset"] in decimals:
         yield headers
 
 

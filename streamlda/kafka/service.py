@@ -118,11 +118,11 @@ class _Loop:
         self._post(partitions=())
 
     def _outbox(self, assignment: Assignment) -> Outbox:
-        client, service = self._context.client, self._context.service
-        if service.guarantee == "at-least-once":
-            return Outbox(client.producer(), assignment, transactional=False)
-        producer = client.producer(self._transactional_id, service.session_seconds())
-        return Outbox(producer, assignment, transactional=True)
+        context = self._context
+        transactional = context.service.guarantee == "exactly-once"
+        transaction = self._transactional_id, context.service.session_seconds()
+        producer = context.client.producer(*(transaction if transactional else ()))
+        return Outbox(producer, assignment, transactional, context.kernel_threads)
 
     def _check_state_topic(self) -> None:
         context = self._context

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
@@ -25,8 +26,8 @@ STATE_BYTES_PER_SECOND = 10_000_000
 """For the whole group, since every worker reads all of it."""
 _IDLE_CHECK_SECONDS = 2.0
 _LONGEST_POLL_SECONDS = 0.02
-_BATCH_SECONDS = 0.02
-_BATCH_SIZES = range(4, 4097)
+_BATCH_SECONDS = 0.025
+_BATCH_SIZES = range(4, 8193)
 _BATCH_BYTES = 8 * 2**20
 
 
@@ -42,7 +43,12 @@ class Worker:
         for name, state in own.items():
             self.peers.compare_settings(name, state or {})
         self._engine = Engine(
-            context.settings, own, self.peers.first(), context.ledger, context.monitor_thread
+            context.settings,
+            own,
+            self.peers.first(),
+            context.ledger,
+            context.kernel_threads,
+            outbox.catch_up_beside,
         )
         self._stored = {name: context.states.stored(name) for name in own}
         self.state_sizes: dict[str, int] = {}
@@ -67,14 +73,17 @@ class Worker:
         polled = consumer.poll(self._batch_size, self._patience())
         if consumer.assignment is not self.assignment:
             return
-        self._polled_at, cpu = time.time(), time.thread_time()
+        self._polled_at, count = time.time(), sum(map(len, polled))
         if self._joining:
             self._joining.backlog.add(polled)
             self._has_backlog = self._joining.turn(self._batch_size, self._process)
         else:
             for records in polled:
                 self._process(records)
-        self._resize_batch(polled, time.thread_time() - cpu)
+        if count >= self._batch_size // 2:
+            self._resize_batch(count, len(polled[0].values[-1] or b""))
+        elif not self._has_backlog:
+            self._outbox.catch_up()
         while not self._settle(0.1 if self._outbox.full else 0.0) and self._outbox.full:
             if self._context.stop.is_set():
                 return
@@ -101,6 +110,7 @@ class Worker:
                 self.offsets.touch(partition, now)
 
     def view(self) -> View:
+        self._outbox.catch_up()  # As in `_commit`.
         if not self._joining:
             return self._engine.view()
         joins = self._joining.joins
@@ -123,28 +133,26 @@ class Worker:
             records = polled if len(batch) == len(polled) else polled[done : done + len(batch)]
             done += len(batch)
             batch = outputs.refuse_large_keys(batch, records.keys)
-            timestamps = np.array(records.timestamps, np.float64) / 1000
+            timestamps = np.fromiter(records.timestamps, np.int64, len(records)) / 1000
             outcome = self._engine.process(
                 shard_name(partition), batch, timestamps, self._polled_at
             )
             if outcome.predictions:
                 topic = self._topics[names.predictions]
-                self._outbox.send(outputs.predictions(topic, records, outcome))
+                self._outbox.add(partial(outputs.predictions, topic, records, outcome))
             if outcome.refusals:
                 letters = names.dead_letters, self._dead_letter_limit, records, outcome.refusals
-                self._outbox.send(outputs.dead_letters(*letters))
+                self._outbox.add(partial(outputs.dead_letters, *letters))
             if self._joining and outcome.arrivals:
                 self._joining.send(partition, outcome.arrivals)
         self.offsets.advance(partition, polled.offsets[-1] + 1, len(polled), self._polled_at)
 
-    def _resize_batch(self, polled: list[Records], seconds: float) -> None:
+    def _resize_batch(self, count: int, message_bytes: int) -> None:
         """Keep a batch short in time, so that commits stay on schedule at any model size."""
-        count = sum(map(len, polled))
-        if count >= self._batch_size // 2:
-            fits_time = count * _BATCH_SECONDS / max(seconds, 1e-6)
-            fits_memory = _BATCH_BYTES / (1 + len(polled[0].values[-1] or b""))
-            size = int(min(fits_time, fits_memory, 2 * self._batch_size, _BATCH_SIZES[-1]))
-            self._batch_size = max(size, _BATCH_SIZES.start)
+        fits_time = count * _BATCH_SECONDS / max(time.time() - self._polled_at, 1e-6)
+        fits_memory = _BATCH_BYTES / (1 + message_bytes)
+        size = int(min(fits_time, fits_memory, 2 * self._batch_size, _BATCH_SIZES[-1]))
+        self._batch_size = max(size, _BATCH_SIZES.start)
 
     def _patience(self) -> float:
         if self._has_backlog:
@@ -168,6 +176,7 @@ class Worker:
         return max(self.offsets.changed_since + self._commit_seconds, self._rested_at)
 
     def _commit(self, now: float) -> None:
+        self._outbox.catch_up()  # While the monitors finish, which the shards wait for.
         offsets = self.offsets.begin_commit()
         writes = [self._write(partition, offset, now) for partition, offset in offsets.items()]
         self._outbox.commit(writes, offsets, self._check_topics)

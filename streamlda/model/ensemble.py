@@ -46,9 +46,13 @@ def run_memories(
     verdicts = Verdicts(scores, shares, np.full(shape, np.nan), np.zeros(shape, bool))
     clock = steps.times if memories[0].kind.timed else EMPTY
     table, program = (steps.values, steps.codes, clock, counts), (steps.rows, steps.actions)
-    for index, memory in enumerate(memories):
-        results = scores[index], shares[index], verdicts.distance[index], verdicts.far[index]
-        run_steps(memory.buffer, table, program, densities, results, explanation)
+
+    def run_each() -> None:
+        for index, memory in enumerate(memories):
+            results = scores[index], shares[index], verdicts.distance[index], verdicts.far[index]
+            run_steps(memory.buffer, table, program, densities, results, explanation)
+
+    steps.runner(run_each)
     return verdicts
 
 

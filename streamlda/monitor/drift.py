@@ -76,13 +76,13 @@ class DriftMonitor:
             raise ValueError("the steps do not have the columns last given to align")
         table = steps.values, steps.posterior, steps.codes, steps.times
         feed = *table, steps.rows, steps.actions, *places, self._stale_before, self._seen
+        blocks = [watch.block for watch in self._watches]
+        if len(steps.rows) + max(block.filled[0] for block in blocks) < BLOCK:
+            fill(feed, 0, *blocks)  # Which skips the cost of passing every array.
+            return []
         alerts, step = [], 0
         while step < len(steps.rows):
-            # Most small batches end here, and so skip the cost of passing every array.
-            step, full = fill(feed, step, self._watches[0].block, self._watches[1].block)
-            if not full:
-                break
-            step, review = walk(feed, step, full, *self._watches)
+            step, review = walk(feed, step, *self._watches)
             for side in (LEARN, SCORE):
                 if review & side and (alert := self._review(side, step - 1)):
                     alerts.append(alert)

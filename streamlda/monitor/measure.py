@@ -99,10 +99,11 @@ def _push(
 
 
 @kernel
-def walk(feed: Feed, step: int, full: int, scored: Watch, labelled: Watch) -> tuple[int, int]:
-    """Close and fill blocks until a watch needs review. Returns the next step, and which do."""
+def walk(feed: Feed, step: int, scored: Watch, labelled: Watch) -> tuple[int, int]:
+    """Fill and close blocks until a watch needs review. Returns the next step, and which do."""
     stale_before = feed[8]
-    while full:
+    while step < len(feed[4]):
+        step, full = fill(feed, step, scored.block, labelled.block)
         review = 0
         if full & SCORE:
             review |= SCORE * _close_block(scored)
@@ -111,7 +112,6 @@ def walk(feed: Feed, step: int, full: int, scored: Watch, labelled: Watch) -> tu
             review |= LEARN * _close_block(labelled)
         if review:
             return step, review
-        step, full = fill(feed, step, scored.block, labelled.block)
     return step, 0
 
 

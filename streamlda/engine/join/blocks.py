@@ -6,11 +6,11 @@ A joiner is a pure function of the blocks that it reads, so a block carries all 
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamlda.arrays import Floats, Ints
+from streamlda.arrays import Floats, Ints, select
 from streamlda.engine.table import Layout, Table
 from streamlda.packing import State
 
@@ -118,13 +118,10 @@ def _rows_per_block(arrivals: Arrivals) -> int:
 
 
 def _take(arrivals: Arrivals, events: Ints, labels: Ints) -> Arrivals:
-    def pick(column: list[Any], rows: Ints) -> list[Any]:
-        return list(map(column.__getitem__, rows.tolist()))
-
     return Arrivals(
-        pick(arrivals.event_ids, events),
+        select(arrivals.event_ids, events),
         arrivals.events.take(events),
-        pick(arrivals.label_ids, labels),
-        pick(arrivals.labels, labels),
+        select(arrivals.label_ids, labels),
+        select(arrivals.labels, labels),
         arrivals.label_times[labels],
     )

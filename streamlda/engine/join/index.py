@@ -21,6 +21,7 @@ from rocksdict import (
     WriteOptions,
 )
 
+from streamlda.arrays import pick
 from streamlda.errors import StateError
 from streamlda.packing import State, pack, unpack
 
@@ -98,7 +99,7 @@ class TimeQueue:
 
     def push(self, times: list[float], items: Sequence[object]) -> None:
         if (rising := sorted(times)) != times:
-            items = list(map(items.__getitem__, np.argsort(times, kind="stable").tolist()))
+            items = pick(items, np.argsort(times, kind="stable"))
         for start in range(0, len(rising), _CHUNK):
             self._put(rising[start : start + _CHUNK], items[start : start + _CHUNK])
 
