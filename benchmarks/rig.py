@@ -17,8 +17,10 @@ from confluent_kafka.admin import OffsetSpec
 
 from tests.support.broker import ROOT, Broker, wait_for
 from tests.support.service import STREAMLDA
+from tests.support.streams import gaussian, messages
 
 WARM_SHARE = 0.1
+WARMING_ROUNDS = 3
 
 
 class Timing(NamedTuple):
@@ -33,7 +35,20 @@ class Timing(NamedTuple):
 @contextmanager
 def local_broker():
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
+        _warm(broker)
         yield broker
+
+
+def _warm(broker):
+    """A new JVM compiles on the cores being timed, which would slow whoever went first."""
+    source, events = broker.topic(), list(messages(*gaussian(1000, 32, 5))) * 300
+    broker.write(source, events)
+    for name in "pass-through", "transactional pass-through":
+        for _ in range(WARMING_ROUNDS):
+            arguments, sink = peer(broker, source, name)
+            time_contender(broker, arguments, sink, len(events))
+            broker.delete(sink)
+    broker.delete(source)
 
 
 @contextmanager
@@ -119,14 +134,11 @@ def time_contender(broker, arguments, sink, total):
     return timing
 
 
-def accuracy(broker, sink, labels):
-    """Of the last tenth of the predictions, having checked that every event has one, in order."""
+def last_answers(broker, sink, total):
+    """The last tenth of the answers, having checked that every event has one, in order."""
     values = [message.value() for message in broker.scan(sink)]
-    assert len(values) == len(labels), f"{len(values)} answers to {len(labels)} events"
-    first = len(values) * 9 // 10
+    assert len(values) == total, f"{len(values)} answers to {total} events"
+    first = total * 9 // 10
     answers = [orjson.loads(value) for value in values[first:]]
-    assert [answer["id"] for answer in answers] == [f"e{n}" for n in range(first, len(values))]
-    if "prediction" not in answers[0]:
-        return None
-    pairs = zip(answers, labels[first:], strict=True)
-    return sum(answer["prediction"] == label for answer, label in pairs) / len(answers)
+    assert [answer["id"] for answer in answers] == [f"e{n}" for n in range(first, total)]
+    return answers

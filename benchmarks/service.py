@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import rig
+from streamlda import StreamingLDA
 from tests.support.streams import gaussian, messages
 
-SHAPES = {"8x2": 600_000, "32x5": 400_000, "50x3": 250_000, "128x10": 100_000, "512x20": 25_000}
-STREAMS = {"elec2": 10, "insects_gradual_balanced": 12}
+SHAPES = {"8x2": 1_000_000, "32x5": 600_000, "50x3": 400_000, "128x10": 150_000, "512x20": 25_000}
+STREAMS = {"elec2": 20, "insects_gradual_balanced": 16}
 """Each with the number of times that it is repeated, to last a few seconds."""
 # The slow contenders get a share of the events, to keep the run short.
 SLOW = {"vowpal-wabbit": "32x5", "quix": "32x5"}
@@ -27,7 +28,9 @@ def load(case, data, scale):
         codes = np.unique(rows[:, -1], return_inverse=True)[1]
         return rows[:, :-1].astype(float), np.char.add("c", codes.astype(str))
     features, classes = map(int, case.split("x"))
-    values, labels = gaussian(int(SHAPES[case] * scale), features, classes)
+    values, labels = gaussian(
+        int(SHAPES.get(case, 16_000_000 // features) * scale), features, classes
+    )
     return values.round(6), labels
 
 
@@ -40,12 +43,25 @@ def contender(broker, source, name, classes, quix_python):
     )
 
 
+def accuracy(answers, labels):
+    if "prediction" not in answers[0]:
+        return None
+    return np.mean([answer["prediction"] for answer in answers] == labels[-len(answers) :])
+
+
+def require_library_posteriors(answers, values, labels):
+    """The library is held to scikit-learn. On real streams the engine's guards may differ."""
+    expected = StreamingLDA().predict_then_learn(values, labels)[-len(answers) :]
+    found = [list(answer["posterior"].values()) for answer in answers]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+
+
 def compare(broker, case, options):
     values, labels = load(case, options.data, options.scale)
     names = ["streamlda", "river", "pass-through", *(n for n in SLOW if SLOW[n] == case)]
     names = [name for name in names if name != "quix" or options.quix_python]
     names = [name for name in names if not options.only or name in options.only]
-    sizes = {name: len(labels) // (4 if name in SLOW else 1) for name in names}
+    sizes = {name: len(labels) // (5 if name in SLOW else 1) for name in names}
     sources = {size: broker.topic() for size in set(sizes.values())}
     for size, source in sources.items():
         broker.write(source, messages(values[:size], labels[:size]))
@@ -56,7 +72,10 @@ def compare(broker, case, options):
             arguments, sink = contender(broker, sources[size], name, classes, options.quix_python)
             timings[name].append(rig.time_contender(broker, arguments, sink, size))
             if name not in accuracies:
-                accuracies[name] = rig.accuracy(broker, sink, labels[:size])
+                answers = rig.last_answers(broker, sink, size)
+                accuracies[name] = accuracy(answers, labels[:size])
+                if name.startswith("streamlda") and case not in STREAMS:
+                    require_library_posteriors(answers, values[:size], labels[:size])
             broker.delete(sink)
     for source in sources.values():
         broker.delete(source)
@@ -83,7 +102,9 @@ def report(case, timings, accuracies):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join([*SHAPES, *STREAMS])}")
+    parser.add_argument(
+        "cases", nargs="*", help=f"any shape, such as {', '.join([*SHAPES, *STREAMS])}"
+    )
     parser.add_argument("--data", type=Path, help="a folder with the real streams")
     parser.add_argument("--quix-python", help="a Python with quixstreams and river installed")
     parser.add_argument("--only", nargs="+", help="these contenders")
