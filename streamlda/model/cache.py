@@ -3,6 +3,7 @@
 import math
 
 from streamlda.arrays import Floats
+from streamlda.model.ahead import queue_step
 from streamlda.model.inner import inline, inner, ordered, short, spliced
 from streamlda.model.layout import DELTA, FILL, GAIN, PULL, STEP, SUMS, Block, padded
 from streamlda.model.statistics import blend, flush, group_of, totals
@@ -81,5 +82,8 @@ def _step(block: Block, group: int, weight: float, centres: Floats) -> None:
     growth = plan_step(block.precision[group], block.work[STEP], weight, gain, pull)
     if len(block.keep) > 1:
         block.log_det[group] += math.log(growth)
-    step_root(block.root[group], gain, pull, block.work[SUMS])
+    if block.head.ahead:
+        queue_step(block)
+    else:
+        step_root(block.root[group], gain, pull, block.work[SUMS])
     step_whites(centres, gain, pull)

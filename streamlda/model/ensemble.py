@@ -7,7 +7,6 @@ import copy
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_softmax
 
 from streamlda.arrays import Floats, Ints, Mask
 from streamlda.model import naive
@@ -185,7 +184,8 @@ def _explain(
     with np.errstate(divide="ignore"):
         log_priors = np.log(priors[rows])
     joint = np.where(known, scores[rows] + log_priors, -np.inf)
-    out.log_posterior[rows] = log_softmax(joint, axis=1)
+    gaps = joint - joint.max(axis=1, keepdims=True)
+    out.log_posterior[rows] = gaps - np.log(np.exp(gaps).sum(axis=1, keepdims=True))
     top = np.lexsort((~known, -joint))[:, :2]
     # A lone class is compared with itself.
     top = np.where(np.take_along_axis(known, top, 1), top, top[:, :1])[:, [0, -1]]

@@ -13,9 +13,9 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from streamlda.compiled import _VECTORISING, Function, _compiler
+from streamlda.compiled import VECTORISING, Function, compiler
 
-_ENTRY: dict[str, Any] = {"_nrt": False, "fastmath": _VECTORISING, "no_cfunc_wrapper": True}
+_ENTRY: dict[str, Any] = {"_nrt": False, "fastmath": VECTORISING, "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = {**_ENTRY, "error_model": "numpy", "no_cpython_wrapper": True}
 
 
@@ -33,7 +33,7 @@ def _inner_compiler(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-entry = _compiler(**_ENTRY)
+entry = compiler(**_ENTRY)
 """A kernel that Python calls."""
 inner = _inner_compiler()
 """A kernel that only other kernels may call."""

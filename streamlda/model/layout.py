@@ -35,7 +35,12 @@ PROGRESS = [
     ("gapped", "i8"),  # whether any feature covers less than its class's weight
     ("factored", "i8"),  # whether the cache is current
 ]
-HEAD = np.dtype([*SHAPE, *SETTINGS, *PROGRESS, ("lined", "i8")])
+SCRATCH = [
+    ("lined", "i8"),  # see linear.py
+    ("ahead", "i8"),  # events left in the window; see ahead.py
+    ("queued", "i8"),  # steps that the root has yet to take
+]
+HEAD = np.dtype([*SHAPE, *SETTINGS, *PROGRESS, *SCRATCH])
 _HEAD_SIZE = HEAD.itemsize // 8
 _START = -(-_HEAD_SIZE // LANES) * LANES
 
@@ -70,7 +75,7 @@ class Block(NamedTuple):
     lines: Floats  # (K + 3, p) linear coefficients, with spare rows for blocks of four
     per_class: Floats  # (3, K + 3)
     work: Floats  # (WORK_ROWS, p)
-    basis: Floats  # (3, p, p) see missing.py
+    basis: Floats  # (3, p, p) see missing.py and ahead.py
 
 
 # Rows of Block.work.

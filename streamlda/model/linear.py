@@ -6,17 +6,18 @@ import numpy as np
 
 from streamlda.arrays import Floats
 from streamlda.model.cache import divisor, rebuild
+from streamlda.model.exponential import add_exponentials
 from streamlda.model.inner import entry, inner, spliced
 from streamlda.model.layout import INTERCEPTS, PRIORS, ROW, SCORES, Block, carve
 from streamlda.model.memory import Memory
-from streamlda.model.priors import bayes, class_shares, normalise, to_priors
+from streamlda.model.priors import bayes, class_shares, to_priors
 from streamlda.model.scoring import CANCELLING, score_row
 from streamlda.model.statistics import LARGEST_VALUE, is_ready, is_usable
 from streamlda.model.triangular import four_dots, unwhiten
 
 # What Block.head.lined says of the coefficients.
 _STALE, _CURRENT, _CANCELLING = range(3)
-_BLOCK_CELLS = 2**14
+_BLOCK_CELLS = 2**15
 _MANY_ROWS = 64
 _LARGEST_SCORE = 1e9
 
@@ -47,36 +48,42 @@ def _multiply(values: Floats, lines: Floats, intercepts: Floats, out: Floats) ->
     """Posteriors, in blocks that stay in cache. Returns how many rows it left as NaN."""
     # Only differences between classes matter, which for two classes halves the work.
     differences = lines[1:] - lines[0]
-    size, doubtful = max(_BLOCK_CELLS // len(lines), _MANY_ROWS), 0
+    size, doubtful = max(_BLOCK_CELLS // (len(lines) + 4), _MANY_ROWS), 0
+    work = np.empty((4, min(size, len(values))))
     with np.errstate(all="ignore"):
         for start in range(0, len(values), size):
             rows = slice(start, start + size)
-            doubtful += _softmax_rows(differences @ values[rows].T, intercepts, out[rows])
+            doubtful += _softmax_rows(differences @ values[rows].T, intercepts, work, out[rows])
     return doubtful
 
 
 @entry
-def _softmax_rows(differences: Floats, intercepts: Floats, out: Floats) -> int:
-    """A missing or absurd value shows in the scores, and leaves its row NaN."""
+def _softmax_rows(differences: Floats, intercepts: Floats, work: Floats, out: Floats) -> int:
+    """A missing or absurd value shows in the scores, and leaves its row NaN.
+
+    Each loop runs along the rows, which lets it use vector instructions.
+    """
+    rows = len(out)
+    best, size, first, inverse = work[0, :rows], work[1, :rows], work[2, :rows], work[3, :rows]
+    for row in range(rows):
+        best[row], size[row], first[row], inverse[row] = intercepts[0], 0.0, 0.0, 0.0
+    for other, scores in enumerate(differences):
+        intercept = intercepts[other + 1]
+        for row in range(rows):
+            size[row] += abs(scores[row])
+            best[row] = max(best[row], scores[row] + intercept)
+    for code in range(len(intercepts)):
+        add_exponentials(differences[code - 1] if code else first, intercepts[code], best, inverse)
     doubtful = 0
-    for row in range(len(out)):
-        posterior, size = out[row], 0.0
-        best = posterior[0] = intercepts[0]
-        for other in range(len(differences)):
-            size += abs(differences[other, row])
-            posterior[other + 1] = differences[other, row] + intercepts[other + 1]
-            best = max(best, posterior[other + 1])
-        if not size < _LARGEST_SCORE:
-            posterior[0] = math.nan
-            doubtful += 1
-        elif len(posterior) == 2:
-            odds = math.exp(min(posterior[1] - posterior[0], 700.0))
-            posterior[0] = 1 / (1 + odds)
-            posterior[1] = odds * posterior[0]
-        else:
-            for code in range(len(posterior)):
-                posterior[code] = math.exp(posterior[code] - best)
-            normalise(posterior)
+    for row in range(rows):
+        sound = size[row] < _LARGEST_SCORE
+        inverse[row] = 1 / inverse[row] if sound else math.nan
+        doubtful += not sound
+    for row in range(rows):
+        out[row, 0] = first[row] * inverse[row]
+    for other, shares in enumerate(differences):
+        for row in range(rows):
+            out[row, other + 1] = shares[row] * inverse[row]
     return doubtful
 
 

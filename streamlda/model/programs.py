@@ -3,6 +3,7 @@
 import math
 
 from streamlda.arrays import Codes, Floats, Ints, Mask
+from streamlda.model.ahead import WIDE, whiten_ahead
 from streamlda.model.cache import divisor, rebuild
 from streamlda.model.inner import entry
 from streamlda.model.layout import carve
@@ -35,8 +36,11 @@ def run_steps(
     rows, actions = program
     scores, shares, distance, far = results
     pairs, contributions = explanation
+    wide = block.head.features >= WIDE and not len(pairs)
     for step in range(len(rows)):
         row, absent = rows[step], NOT_WHITENED
+        if wide and whiten_ahead(buffer, values, rows[step:]):
+            absent = 0
         if actions[step] & SCORE and is_ready(block.weights, block.squares):
             if not block.head.factored:
                 rebuild(block)
@@ -49,6 +53,8 @@ def run_steps(
             reading = clock[row] if len(clock) else block.head.now + 1
             count = counts[row] if len(counts) else 1.0
             learn_row(block, values[row], codes[row], count, reading, absent)
+    if wide:
+        whiten_ahead(buffer, values, rows[:0])
 
 
 @entry

@@ -33,6 +33,7 @@ def refresh(block: Block) -> None:
     settle_owed(block)
     weight, free, squares = totals(block, ALL)
     block.head.factored = block.head.lined = block.head.gapped = 0
+    block.head.ahead = block.head.queued = 0
     if weight == 0:
         return
     used = 0

@@ -34,10 +34,10 @@ def score_row(block: Block, values: Floats, densities: bool, out: Floats) -> tup
             continue
         group = group_of(block, code)
         if separate or nearest < 0:
-            if plain:
-                whiten(block.root[group], block.work[ROW], block.work[WHITE])
-            else:
+            if not plain:
                 absent = whiten_present(block, group)
+            elif not block.head.ahead:
+                whiten(block.root[group], block.work[ROW], block.work[WHITE])
             spread = divisor(block, group)
             if separate or densities:
                 constant = _log_volume(block, group, absent, spread)

@@ -126,17 +126,21 @@ def _push(block: Block, group: int, factor: float, delta: Floats) -> None:
         block.waiting[group] = 0
 
 
-@inner
+@ordered
 def _add_products(scatter: Floats, rows: Floats) -> None:
-    """scatter += rows' rows, on and a little above the diagonal."""
-    r0, r1, r2, r3 = rows[0], rows[1], rows[2], rows[3]
-    r4, r5, r6, r7 = rows[4], rows[5], rows[6], rows[7]
-    for i in range(len(scatter)):
-        a, b, c, d, e, f, g, h = r0[i], r1[i], r2[i], r3[i], r4[i], r5[i], r6[i], r7[i]
-        target = scatter[i]
-        for j in range(padded(i + 1)):
-            low = a * r0[j] + b * r1[j] + c * r2[j] + d * r3[j]
-            target[j] += low + e * r4[j] + f * r5[j] + g * r6[j] + h * r7[j]
+    """scatter += rows' rows, on and a little above the diagonal. Two by four fit the registers."""
+    for pair in range(len(scatter) // 2):
+        i = 2 * pair
+        upper, lower = scatter[i], scatter[i + 1]
+        for four in range(len(rows) // 4):
+            k = 4 * four
+            r0, r1, r2, r3 = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+            a, b, c, d = r0[i], r1[i], r2[i], r3[i]
+            e, f, g, h = r0[i + 1], r1[i + 1], r2[i + 1], r3[i + 1]
+            for j in range(padded(i + 2)):
+                u, v, w, x, y, z = upper[j], lower[j], r0[j], r1[j], r2[j], r3[j]
+                upper[j] = u + a * w + b * x + c * y + d * z
+                lower[j] = v + e * w + f * x + g * y + h * z
 
 
 @ordered

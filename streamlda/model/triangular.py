@@ -95,20 +95,25 @@ def step_root(root: Floats, gain: Floats, pull: Floats, sums: Floats) -> None:
     """Apply a planned step to the root."""
     clear(sums)
     for block in range(len(gain) // 4):
-        i = 4 * block
-        first, second, third, fourth = root[i], root[i + 1], root[i + 2], root[i + 3]
-        g0, g1, g2, g3 = gain[i], gain[i + 1], gain[i + 2], gain[i + 3]
-        p0, p1, p2, p3 = pull[i], pull[i + 1], pull[i + 2], pull[i + 3]
-        for j in range(padded(i + 4)):
-            a, b, c, d, total = first[j], second[j], third[j], fourth[j], sums[j]
-            first[j] = a - g0 * total
-            total += p0 * a
-            second[j] = b - g1 * total
-            total += p1 * b
-            third[j] = c - g2 * total
-            total += p2 * c
-            fourth[j] = d - g3 * total
-            sums[j] = total + p3 * d
+        step_four(root, 4 * block, gain, pull, sums)
+
+
+@inline
+def step_four(root: Floats, i: int, gain: Floats, pull: Floats, sums: Floats) -> None:
+    """Apply it to rows i to i + 3, with the `sums` that the rows above have left."""
+    first, second, third, fourth = root[i], root[i + 1], root[i + 2], root[i + 3]
+    g0, g1, g2, g3 = gain[i], gain[i + 1], gain[i + 2], gain[i + 3]
+    p0, p1, p2, p3 = pull[i], pull[i + 1], pull[i + 2], pull[i + 3]
+    for j in range(padded(i + 4)):
+        a, b, c, d, total = first[j], second[j], third[j], fourth[j], sums[j]
+        first[j] = a - g0 * total
+        total += p0 * a
+        second[j] = b - g1 * total
+        total += p1 * b
+        third[j] = c - g2 * total
+        total += p2 * c
+        fourth[j] = d - g3 * total
+        sums[j] = total + p3 * d
 
 
 @ordered

@@ -126,3 +126,13 @@ def test_not_ready_with_one_class_or_one_event_per_class():
     assert model.ready
     assert StreamingLDA().learn(X[:2], ["a", "b"]).predict(X[:1]).tolist() == [None]
     assert model.predict_then_learn(X[4:], ["d"])[0, 3] == 0
+
+
+@pytest.mark.parametrize("classes", [2, 7])
+def test_large_batches_keep_the_digits_of_tiny_posteriors(classes):
+    X, y = stream(3000, 5, classes)
+    model = StreamingLDA().learn(X, y)
+    remote = X[:500] * np.linspace(1, 400, 500)[:, None]
+    singly = np.vstack([model.predict_proba(row[None]) for row in remote])
+    assert ((singly > 0) & (singly < 1e-200)).any()
+    np.testing.assert_allclose(model.predict_proba(remote), singly, rtol=1e-10, atol=1e-300)
