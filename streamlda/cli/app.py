@@ -1,6 +1,8 @@
 """The commands and their settings. Each imports its work late, so that --help is quick."""
 
+import atexit
 import dataclasses
+import gc
 import logging
 import os
 import sys
@@ -176,6 +178,9 @@ def _configured(
 def main() -> None:
     # The matrices are small, and idle BLAS threads spin on the cores that the Kafka client needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and batches make many objects and hardly any cycles, so scanning is wasted on them.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(logging.Filter("streamlda"))  # The clients' own logs can hold secrets.

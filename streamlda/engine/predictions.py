@@ -1,7 +1,7 @@
 """What a prediction carries beside its posterior."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from streamlda.settings.model import ModelSettings
 from streamlda.steps import NO_LABEL, SCORE
 
 _MOST_NAMED = 32
+_TRUE_OR_ABSENT = np.array([None, True])
 
 
 class Predictions(NamedTuple):
@@ -39,19 +40,18 @@ class Describer:
         classes, posterior = table.layout.classes, table.posterior[rows]
         extras: dict[str, Sequence[object]] = {}
         if scores.far[rows].any():
-            extras["far"] = [far or None for far in scores.far[rows].tolist()]
-        if np.isnan(table.values[rows].sum()):
+            extras["far"] = _TRUE_OR_ABSENT.take(scores.far[rows]).tolist()
+        if np.isnan(table.values[rows].min(initial=0)):
             extras["missing"] = _missing(table.values[rows], table.layout.features)
         if classes:
-            ready = (~np.isnan(posterior[:, 0])).tolist()
             for field, column in self._on_request(table, scores, rows).items():
-                extras[field] = [
-                    item if ok else None for item, ok in zip(column, ready, strict=True)
-                ]
+                for unready in np.flatnonzero(np.isnan(posterior[:, 0])).tolist():
+                    column[unready] = None
+                extras[field] = column
         return Predictions(ids, classes, posterior, scores.version[rows], extras)
 
-    def _on_request(self, table: Table, scores: Scores, rows: slice) -> dict[str, Sequence[object]]:
-        extras: dict[str, Sequence[object]] = {}
+    def _on_request(self, table: Table, scores: Scores, rows: slice) -> dict[str, list[Any]]:
+        extras: dict[str, list[Any]] = {}
         if self.costs:
             chosen = self.costs.decide(table.posterior[rows], table.layout.classes)
             extras["decision"] = pick(self.costs.actions, chosen)

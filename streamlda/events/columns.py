@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+import orjson
 
 from streamlda.arrays import Floats, Mask
 from streamlda.events.batch import EVENT, LATE_LABEL
@@ -24,7 +25,6 @@ _OUTCOME_CODES: dict[object, int] = {
     Outcome.IGNORED: _ABSENT,
     Outcome.UNKNOWN: _UNKNOWN,
 }
-_TO_TEXT: dict[type, Callable[[Any], str]] = {int: repr, bytes: bytes.decode}
 _NO_NUMBERS: dict[object, None] = dict.fromkeys({*NO_NUMBER, *map(str.upper, NO_NUMBER)})
 _NONE = type(None)
 _NUMBERS = {int, float, bool}
@@ -175,11 +175,12 @@ def _labels(raw: list[Any]) -> list[str | None]:
 
 def _ids(raw: list[Any]) -> list[str | None]:
     try:
-        convert = _TO_TEXT.get(type(raw[0]))
-        texts = list(map(convert, raw)) if convert and len(set(map(type, raw))) == 1 else raw
+        if type(raw[0]) is int and len(set(map(type, raw))) == 1:
+            return [*orjson.dumps(raw)[1:-1].decode().split(",")]  # Quicker than one by one.
+        texts = list(map(bytes.decode, raw)) if type(raw[0]) is bytes else raw
         if ".0" not in "".join(texts) and all(texts) and max(map(len, texts)) <= MAX_NAME:
             return texts
-    except (TypeError, ValueError):  # Not all are text.
+    except (TypeError, ValueError):  # Not all are text, or integers of 64 bits.
         pass
     return list(map(id_text, raw))
 

@@ -59,7 +59,6 @@ def serve(
         consumer.subscribe(names.read)
         context = Context(service, settings, names, client, consumer, states, origin, cache, stop)
         gc.freeze()  # What was imported and compiled need not be scanned again.
-        gc.set_threshold(50_000)  # Nor need each batch's messages, which make no cycles.
         _Loop(context, board).run()
 
 
