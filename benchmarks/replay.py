@@ -1,72 +1,87 @@
-"""`streamlda replay` of a large CSV, beside River's iter_csv, progressive_val_score and tree."""
+"""`streamlda replay` of a large CSV, beside River's iter_csv, progressive_val_score and tree.
+
+Each is timed as a whole command over the whole file, starting up included.
+"""
 
 import argparse
 import json
-import os
+import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
+import duckdb
 import pandas as pd
+import psutil
 
 from tests.support.service import STREAMLDA
 from tests.support.streams import gaussian
 
-RIVER_ROWS = 200_000
+RIVER = """
+import json, sys
+from river import evaluate, metrics, stream, tree
+converters = {f"x{column}": float for column in range(32)}
+rows = stream.iter_csv(sys.argv[1], target="label", converters=converters)
+score = evaluate.progressive_val_score(rows, tree.HoeffdingTreeClassifier(), metrics.Accuracy())
+print(json.dumps({"accuracy": score.get()}))
+"""
+_ROW_BYTES = 303
 
 
 def write_csv(path, size):
-    values, labels = gaussian(100_000, 32, 5)
+    values, labels = gaussian(size // _ROW_BYTES, 32, 5)
     frame = pd.DataFrame(values.round(6)).add_prefix("x").assign(label=labels)
-    header, body = frame.to_csv(index=False).encode().split(b"\n", 1)
-    copies = max(1, round(size / len(body)))
-    with path.open("wb") as file:
-        file.writelines([header, b"\n", *[body] * copies])
-    return copies * len(frame)
+    duckdb.from_df(frame).write_csv(str(path))
+    return len(frame)
 
 
-def ours(path, rows, *flags):
-    """Seconds and peak MB of the whole command, starting up included."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [*STREAMLDA, "replay", path, "--json", *flags], stdout=subprocess.PIPE
-    )
-    summary, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
-    seconds = time.perf_counter() - started
-    assert (summary["events"], summary["rejected"]) == (rows, 0)
-    return seconds, usage.ru_maxrss * 1024 / 1e6, summary["accuracy"]
+def measure(command):
+    """Seconds, peak MB and the JSON that it prints."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.PIPE)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    return time.perf_counter() - started, peak / 1e6, json.load(process.stdout)
 
 
-def river(path):
-    """Seconds for each row, over the first rows alone: the whole file takes many minutes."""
-    from river import evaluate, metrics, stream, tree
-
-    converters = {f"x{column}": float for column in range(32)}
-    rows = islice(stream.iter_csv(path, target="label", converters=converters), RIVER_ROWS)
-    started = time.perf_counter()
-    score = evaluate.progressive_val_score(rows, tree.HoeffdingTreeClassifier(), metrics.Accuracy())
-    return (time.perf_counter() - started) / RIVER_ROWS, score.get()
+def compare(path, rows, repeats):
+    ours = [*STREAMLDA, "replay", path, "--json"]
+    commands = {
+        "replay": ours,
+        "replay --output": [*ours, "--output", path.with_suffix(".jsonl")],
+        "replay --report": [*ours, "--report", path.with_suffix(".html")],
+    }
+    runs = {name: [] for name in commands}
+    for repeat in range(repeats):
+        for name, command in commands.items():
+            runs[name].append(measure(command))
+            summary = runs[name][-1][2]
+            assert (summary["events"], summary["rejected"]) == (rows, 0)
+        if repeat == 0:  # Once only, as it takes minutes.
+            runs["River"] = [measure([sys.executable, "-c", RIVER, path])]
+    for name, found in runs.items():
+        seconds, memory = statistics.median(run[0] for run in found), max(run[1] for run in found)
+        speed, accuracy = runs["River"][0][0] / seconds, 100 * found[0][2]["accuracy"]
+        cells = f"{seconds:.1f} | {speed:.1f} | {memory:.0f} | {accuracy:.1f}"
+        print(f"| {path.stat().st_size / 1e6:.0f} | {name} | {cells} |", flush=True)
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=1000)
+    parser.add_argument("megabytes", type=int, nargs="*", default=[100, 1000])
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args(arguments)
+    print("| MB | Command | Seconds | Times River's speed | Peak MB | Accuracy % |")
+    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "events.csv")
-        for megabytes in options.megabytes // 10, options.megabytes:
-            rows = write_csv(path, megabytes * 1e6)
-            peer, peer_accuracy = river(path)
-            for flags in [], ["--report", Path(folder, "report.html")]:
-                seconds, memory, accuracy = ours(path, rows, *flags)
-                print(
-                    f"{megabytes} MB{' with a report' if flags else ''}: {seconds:.1f} s, "
-                    f"{memory:.0f} MB, {peer * rows / seconds:.1f} times River's "
-                    f"{1e6 * peer:.1f} µs a row; accuracy {accuracy:.3f} and {peer_accuracy:.3f}",
-                    flush=True,
-                )
+        for megabytes in options.megabytes:
+            compare(path, write_csv(path, megabytes * 10**6), options.repeats)
 
 
 if __name__ == "__main__":

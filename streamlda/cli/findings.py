@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import replace
 
+from streamlda.arrays import Ints
 from streamlda.engine.engine import Outcome
 from streamlda.engine.ledger import Ledger
 from streamlda.engine.view import RaisedAlert
@@ -18,6 +19,8 @@ class Findings:
         """The first few, by refusal code."""
         self.first_reasons: dict[str, str] = {}
         self._events = 0
+        self._latest: deque[tuple[int, Ints]] = deque(maxlen=2)
+        """The events before a batch, and the row of each in it. Alerts may come a batch late."""
         # The ledger's own queue drops old alerts. This one is emptied as it fills.
         self._raised = ledger.alerts = deque[RaisedAlert]()
 
@@ -28,14 +31,17 @@ class Findings:
             first = self.refused_rows.setdefault(code, [])
             if len(first) < _ROWS_FOR_EACH_REASON:
                 first.append(rows_before + place + 1)
-        # An alert counts scored events, which leaves out refused and skipped rows.
-        while self._raised and (place := self._raised[0].row - self._events) < len(outcome.scored):
-            row = rows_before + int(outcome.scored[place]) + 1
-            self.alerts.append(replace(self._raised.popleft(), row=row))
-        self._events += len(outcome.scored)
-        self.note_rest(rows)
+        if len(outcome.scored):
+            self._latest.append((self._events, rows_before + outcome.scored + 1))
+            self._events += len(outcome.scored)
+        self.note_alerts(rows)
 
-    def note_rest(self, rows: int) -> None:
-        """Alerts that late or held labels raised after the last scored event."""
-        self.alerts += [replace(alert, row=rows) for alert in self._raised]
-        self._raised.clear()
+    def note_alerts(self, rows: int) -> None:
+        """One that a late or held label raised after the last scored event is put at `rows`."""
+        while self._raised:
+            alert, row = self._raised.popleft(), rows
+            for first, file_rows in self._latest:
+                # An alert counts scored events, which leaves out refused and skipped rows.
+                if 0 <= alert.row - first < len(file_rows):
+                    row = int(file_rows[alert.row - first])
+            self.alerts.append(replace(alert, row=row))

@@ -89,6 +89,7 @@ def _replay(
             if output:
                 for part in outcome.predictions:
                     output.write(b"\n".join(encode_predictions(*part)) + b"\n")
-        findings.note_rest(backtest.rows)
+        view = backtest.view()  # Which waits for the last alerts.
+        findings.note_alerts(backtest.rows)
         name = "standard input" if file == Path("-") else printable(file.name)
-        return Summary(name, backtest.rows, backtest.view(), findings)
+        return Summary(name, backtest.rows, view, findings)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +31,10 @@ class Backtest:
             raise SettingError(
                 "a duration needs each row's time: name its column with --time-field"
             )
-        self.engine = Engine(settings, {_SHARD: None})
+        self._thread = ThreadPoolExecutor(1, "monitor")
+        # An alert from a joined label has no event to place it by, so it must not come late.
+        executor = None if settings.labels.window() else self._thread
+        self.engine = Engine(settings, {_SHARD: None}, executor=executor)
         self.rows = 0
         """Processed so far, refused and skipped ones included."""
         self._settings = settings
@@ -63,6 +67,7 @@ class Backtest:
         )
 
     def close(self) -> None:
+        self._thread.shutdown()
         if self._index:
             self._index.close()
 

@@ -17,6 +17,8 @@ LARGEST = 1e100
 """Squares of larger values, summed over a stream, could overflow."""
 NO_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", r"\n"})
 """Ways to write a missing number. In a text field they are levels like any other."""
+NO_NUMBER_SPELLINGS = sorted({*NO_NUMBER, *map(str.upper, NO_NUMBER)})
+"""The usual ones, for a quick test with no folding of case."""
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,3}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")

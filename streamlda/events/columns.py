@@ -10,7 +10,7 @@ import orjson
 
 from streamlda.arrays import Floats, Mask
 from streamlda.events.batch import EVENT, LATE_LABEL
-from streamlda.events.cells import LARGEST, NO_NUMBER, Cells, Level, Outcome
+from streamlda.events.cells import LARGEST, NO_NUMBER_SPELLINGS, Cells, Level, Outcome
 from streamlda.events.names import MAX_NAME, id_text, label_text
 from streamlda.events.refusals import RefusedError
 from streamlda.events.sheet import PENDING, Sheet
@@ -25,7 +25,7 @@ _OUTCOME_CODES: dict[object, int] = {
     Outcome.IGNORED: _ABSENT,
     Outcome.UNKNOWN: _UNKNOWN,
 }
-_NO_NUMBERS: dict[object, None] = dict.fromkeys({*NO_NUMBER, *map(str.upper, NO_NUMBER)})
+_NO_NUMBERS: dict[object, None] = dict.fromkeys(NO_NUMBER_SPELLINGS)
 _NONE = type(None)
 _NUMBERS = {int, float, bool}
 

@@ -11,12 +11,12 @@ from streamlda.events.refusals import show
 _OTHER_MARK = {".": ",", ",": "."}
 _STYLES = {
     mark: re.compile(
-        rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+|\d*)"
+        rf"[-+]?(?:[1-9]\d{{0,2}}(?:[{other} _'\u2019]\d{{3}})+|\d*)"
         rf"(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?"
     )
     for mark, other in _OTHER_MARK.items()
 }
-_GROUPING = {mark: re.compile(f"[{other} '\u2019]") for mark, other in _OTHER_MARK.items()}
+_GROUPING = {mark: re.compile(f"[{other} _'\u2019]") for mark, other in _OTHER_MARK.items()}
 
 
 def read_number(text: str, mark: str) -> float | None:

@@ -7,10 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TypeAlias
-
-import duckdb
+from typing import TYPE_CHECKING, TypeAlias
 
 from streamlda.errors import InputError
 from streamlda.events.assemble import Span
@@ -20,13 +17,15 @@ from streamlda.events.decode import Decoder
 from streamlda.events.parse import BYTE_ORDER_MARK
 from streamlda.events.schema import DISCOVERY_EVENTS, Schema
 from streamlda.files.outgoing import OutgoingEvent, table_messages
-from streamlda.files.parquet_table import ParquetTable
+from streamlda.files.piece import Piece
 from streamlda.files.plan import make_plan
-from streamlda.files.query import Piece, connect
 from streamlda.files.source import Input, open_input
 from streamlda.files.table import TableReader, TableRows
-from streamlda.files.text_table import TextTable
 from streamlda.settings.events import EventSettings, FileSettings
+
+if TYPE_CHECKING:  # Each brings a large library, which is loaded only for its own kind of file.
+    from streamlda.files.parquet_table import ParquetTable
+    from streamlda.files.text_table import TextTable
 
 __all__ = ["OutgoingEvent", "read_batches", "read_messages"]
 
@@ -84,7 +83,8 @@ def _unchanged(lines: list[bytes], decoder: Decoder) -> Iterator[OutgoingEvent]:
 def _parts(path: Path, cells: Cells, settings: FileSettings, report: Progress) -> Iterator[Part]:
     with open_input(path) as source:
         kind = source.detect_format() if settings.format == "auto" else settings.format
-        parts = _lines(source) if kind == "jsonl" else _table(source, kind, cells, settings)
+        read_table = _parquet if kind == "parquet" else _text
+        parts = _lines(source) if kind == "jsonl" else read_table(source, cells, settings)
         found = False
         for part, fraction in parts:
             found |= len(part) > 0
@@ -101,29 +101,29 @@ def _lines(source: Input) -> Iterator[tuple[Part, float]]:
         yield list(filter(bytes.strip, lines)), source.fraction()
 
 
+def _text(source: Input, cells: Cells, settings: FileSettings) -> Iterator[tuple[Part, float]]:
+    from streamlda.files.text_table import TextTable
+
+    return _table(TextTable(source, cells.settings.label_field, settings), cells, settings)
+
+
+def _parquet(source: Input, cells: Cells, settings: FileSettings) -> Iterator[tuple[Part, float]]:
+    from streamlda.files.parquet_table import open_parquet
+
+    with open_parquet(source) as table:
+        settings = replace(settings, decimal_mark=".")
+        yield from table.messages() if table.nested else _table(table, cells, settings)
+
+
 def _table(
-    source: Input, kind: str, cells: Cells, settings: FileSettings
+    table: "ParquetTable | TextTable", cells: Cells, settings: FileSettings
 ) -> Iterator[tuple[Part, float]]:
-    try:
-        with TemporaryDirectory(prefix="streamlda-") as folder, connect() as database:
-            table: ParquetTable | TextTable
-            if kind == "parquet":
-                table = ParquetTable(source, database, Path(folder))
-                settings = replace(settings, decimal_mark=".")
-                if table.nested:
-                    yield from table.messages()
-                    return
-            else:
-                label = cells.settings.label_field
-                table = TextTable(source, label, settings, database, Path(folder))
-            plan = make_plan(table.names, table.sample, cells.settings, settings)
-            cells.schema.ignored |= set(plan.left_out)
-            reader = TableReader(plan, settings.label_case, cells)
-            with ThreadPoolExecutor(_THREADS) as pool:
-                for piece, fraction in _ahead(pool, table.jobs(plan)):
-                    yield reader.rows(piece), fraction
-    except duckdb.Error as error:
-        raise InputError(f"cannot read {source.name}: {str(error).splitlines()[0]}") from None
+    plan = make_plan(table.names, table.sample, cells.settings, settings)
+    cells.schema.ignored |= set(plan.left_out)
+    reader = TableReader(plan, settings.label_case, cells)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for piece, fraction in _ahead(pool, table.jobs(plan)):
+            yield reader.rows(piece), fraction
 
 
 def _ahead(

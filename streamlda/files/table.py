@@ -13,8 +13,8 @@ from streamlda.events.names import composed, folded
 from streamlda.events.refusals import BAD_ROW, RefusedError, show
 from streamlda.events.rows import SKIPPED_ROW, Row, read_row
 from streamlda.events.sheet import Sheet
+from streamlda.files.piece import Piece
 from streamlda.files.plan import Plan
-from streamlda.files.query import Piece
 
 _NO_LABEL = NO_NUMBER - {"none", "-", "."}
 _TOTALS = ("total", "totals", "sum", "grand total")

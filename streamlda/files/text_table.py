@@ -1,4 +1,4 @@
-"""CSV and its kin, cut into blocks of whole rows for DuckDB."""
+"""CSV and its kin, cut into blocks of whole rows."""
 
 import codecs
 import csv
@@ -7,32 +7,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
-
-import duckdb
 
 from streamlda.events.parse import BYTE_ORDER_MARK
+from streamlda.files.delimited import RowReader, regular_rows
 from streamlda.files.header import find_header, split_rows
+from streamlda.files.piece import Piece
 from streamlda.files.plan import SAMPLE_ROWS, Plan
-from streamlda.files.query import Piece, column_names, literal, read_piece
 from streamlda.files.source import BLOCK, Input
 from streamlda.settings.events import FileSettings
 
 _BLOCK_PER_COLUMN = 192 << 10
-"""Each query costs time per column, so wide tables go in larger blocks."""
+"""Each block costs time per column, so wide tables go in larger blocks."""
 _LARGEST_BLOCK = 16 << 20
 
 
 class TextTable:
-    def __init__(
-        self,
-        source: Input,
-        label: str,
-        settings: FileSettings,
-        database: duckdb.DuckDBPyConnection,
-        scratch: Path,
-    ) -> None:
-        self._source, self._database, self._scratch = source, database, scratch
+    def __init__(self, source: Input, label: str, settings: FileSettings) -> None:
+        self._source = source
         self._size = BLOCK
         self._encoding = codecs.lookup(settings.encoding)
         self._decoder = self._encoding.incrementaldecoder()
@@ -40,8 +31,6 @@ class TextTable:
         # The end of a short file may come as a second block, and belongs in the sample.
         lines = _lines(b"".join(islice(self._blocks, 2)).removeprefix(BYTE_ORDER_MARK))
         self._separator, self.names, end = find_header(lines, label, settings)
-        self._typed = True
-        """Whether each numeric cell so far was plain, which makes for a cheaper query."""
         self._first = "".join(lines[end:]).encode()
         rows = (cells for cells in self._rows(lines[end:]) if isinstance(cells, list))
         self.sample = list(islice(rows, SAMPLE_ROWS))
@@ -49,9 +38,9 @@ class TextTable:
     def jobs(self, plan: Plan) -> Iterator[tuple[Callable[[], Piece], float]]:
         """The work for each piece, which any thread may do, and the fraction done after it."""
         self._size = min(max(BLOCK, _BLOCK_PER_COLUMN * len(self.names)), _LARGEST_BLOCK)
-        for number, block in enumerate(filter(None, chain([self._first], self._blocks))):
-            path = self._scratch / f"{number}.csv"
-            yield partial(self._read, block, path, plan), self._source.fraction()
+        reader = RowReader(len(self.names), plan)
+        for block in filter(None, chain([self._first], self._blocks)):
+            yield partial(self._read, block, reader), self._source.fraction()
 
     def _read_utf8(self) -> bytes:
         data: bytes = self._source.stream.read(self._size)
@@ -59,42 +48,20 @@ class TextTable:
             return data
         return self._decoder.decode(data, final=len(data) < self._size).encode()
 
-    def _read(self, block: bytes, path: Path, plan: Plan) -> Piece:
+    def _read(self, block: bytes, reader: RowReader) -> Piece:
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        try:
-            return self._load(block, path, plan)
-        except duckdb.InvalidInputException:
-            regular, faults = self._repair(block)
-            return replace(self._load(regular, path, plan), faults=faults)
-        finally:
-            path.unlink(missing_ok=True)
-
-    def _load(self, block: bytes, path: Path, plan: Plan) -> Piece:
-        size = path.write_bytes(block)
-        if self._typed and plan.decimal_mark == ".":
-            try:
-                return self._query(path, size, plan, typed=True)
-            except duckdb.ConversionException:
-                self._typed = False
-        return self._query(path, size, plan, typed=False)
-
-    def _query(self, path: Path, size: int, plan: Plan, typed: bool) -> Piece:
-        doubles = set(plan.numeric_places() if typed else ())
-        names = enumerate(column_names(len(self.names)))
-        columns = {name: "DOUBLE" if place in doubles else "VARCHAR" for place, name in names}
-        rows = (
-            f"read_csv({literal(path)}, auto_detect = false, header = false, columns = {columns}, "
-            f"""delim = {literal(self._separator)}, quote = '"', escape = '"', """
-            f"strict_mode = true, hive_partitioning = false, buffer_size = {size + 64}, "
-            f"max_line_size = {size + 64})"
-        )
-        return read_piece(self._database, rows, len(self.names), plan, typed)
+        if not block.isascii():
+            block.decode()  # To raise the error that names the encoding.
+        if (rows := regular_rows(block, self._separator, len(self.names))) is not None:
+            return reader.read(rows, self._separator)
+        rows, faults = self._repair(block)
+        return replace(reader.read(rows, ","), faults=faults)
 
     def _repair(self, block: bytes) -> tuple[bytes, dict[int, tuple[str, str]]]:
-        """The block in a form that DuckDB takes, with an empty row in place of each bad one."""
+        """The block as regular rows with commas, with an empty row in place of each bad one."""
         regular, faults = io.StringIO(), {}
-        writer = csv.writer(regular, delimiter=self._separator, lineterminator="\n")
+        writer = csv.writer(regular, lineterminator="\n")
         for row, cells in enumerate(self._rows(_lines(block))):
             if isinstance(cells, tuple):
                 faults[row], cells = cells, [""] * len(self.names)
@@ -108,7 +75,7 @@ class TextTable:
             rest = (lines[place] for place in range(start, len(lines)))
             reader, line = split_rows(rest, self._separator), lines[start]
             try:
-                cells = next(reader) if line.strip() else []
+                cells = next(reader) if line.strip(" \n") else []
             except csv.Error as error:
                 yield f"the row has a stray or unclosed quote, or a huge cell ({error})", line
                 start += 1

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import json
@@ -72,6 +73,7 @@ VARIANTS = {
     "thousands points": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
     "thousands spaces": SEMICOLONS.replace(".", ",").replace("1234", "1\u00a0234"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "thousands underscores": CLEAN.replace("1234", "1_234"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "byte-order mark": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -294,3 +296,28 @@ def test_standard_input(prepare):
     subprocess.run(
         [sys.executable, "-c", code], input=content, cwd=Path(__file__).parents[2], check=True
     )
+
+
+def test_a_table_may_have_no_numeric_column(write):
+    rows = events(read(write("city,label\nx^,A\nRome,B\n")))
+    assert rows == [("1", "A", {"city=x^": 1}), ("2", "B", {"city=x^": 0, "city=Rome": 1})]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_are_read_as_the_csv_module_wrote_them(write, small_blocks, seed):
+    rng, text = random.Random(seed), io.StringIO()
+    quoting, separator = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), rng.choice(",;\t§")
+    writer = csv.writer(text, delimiter=separator, quoting=quoting)
+    writer.writerow(["id", "x", "label"])
+    names = ["e", 'say "hi" ', f"a{separator}b", "two\n\nlines"][: 1 + seed % 4]
+    expected = []
+    for row in range(1500):
+        cells = [f"{rng.choice(names)}{row}", rng.random(), rng.choice(["A", "B", ""])]
+        if rng.random() < 0.002 and "\n" not in cells[0]:
+            writer.writerow(rng.choice([cells[:2], [*cells, "more"]]))
+            expected.append("refused")
+        else:
+            writer.writerows([cells, []] if rng.random() < 0.01 else [cells])
+            expected.append((cells[0], cells[2] or None, {"x": cells[1]}))
+    rows = read(write(text.getvalue()), {"separator": separator})
+    assert ["refused" if row.kind == REFUSED else events([row])[0] for row in rows] == expected
