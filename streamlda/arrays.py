@@ -10,6 +10,10 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Codes: TypeAlias = NDArray[np.uint8]
 Mask: TypeAlias = NDArray[np.bool_]
+
+LARGEST_VALUE = 1e100
+"""Of a feature. Squares of larger values, summed over a stream, could overflow."""
+
 Item = TypeVar("Item")
 
 

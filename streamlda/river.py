@@ -262,7 +262,7 @@ class _Awaited:
                     steps.evidence[row] = realign(evidence, classes, model.classes, math.nan)
                 else:
                     steps.actions[row] |= SCORE
-            model._step(steps, explain=False, project=False, follow=False, counts=counts)
+            model.step(steps, follow=False, counts=counts)
 
     def _take(self, key: bytes) -> tuple[list[Label], Floats]:
         self._kept -= 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from streamlda.engine.view import View
+from streamlda.engine.view import READINESS, View
 
 LATENCY_BOUNDS = (0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 STUCK_SECONDS = 60.0
@@ -80,7 +80,7 @@ class Status:
             code, _ = self.view.counts.refused.most_common(1)[0]
             return f"nearly every message is refused: {self.view.counts.refusal_examples[code]}"
         if not self.view.model.ready:
-            return "the model needs two classes, and two labelled events in one of them"
+            return f"the model {READINESS}"
         return self.why_unhealthy(now)
 
 

@@ -10,6 +10,8 @@ from streamlda.arrays import Codes, Floats, Ints
 SCORE = 1
 LEARN = 2
 NO_LABEL = -1
+WORTH_A_THREAD = 8000
+"""For steps over fewer values than this, handing a kernel over costs more than it saves."""
 
 Runner: TypeAlias = Callable[[Callable[[], None]], None]
 """Calls a kernel and returns when it has ended. It may use the GIL for other work meanwhile."""

@@ -10,10 +10,10 @@ from typing import BinaryIO, NamedTuple
 
 import orjson
 
-from streamlda.cli.drafts import check_destination, drafting
 from streamlda.cli.findings import Findings
 from streamlda.cli.progress import progress_bar
 from streamlda.cli.summary import Summary
+from streamlda.drafts import check_destination, drafting
 from streamlda.engine.backtest import Backtest
 from streamlda.errors import InputError, SettingError
 from streamlda.events.encode import encode_predictions

@@ -9,11 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from streamlda.drafts import check_destination
 from streamlda.durations import format_duration
 from streamlda.kafka.connect import connect
 from streamlda.kafka.stored_model import StoredModel, read_model
 from streamlda.settings.service import BrokerSettings
 from streamlda.web.documents import model_document
+from streamlda.web.wording import printable
 
 _SHOWN_FEATURES = 4
 
@@ -32,12 +34,12 @@ def inspect_model(broker: BrokerSettings, name: str, as_json: bool) -> None:
     readiness = "ready" if model.ready else "not ready"
     console.print(f"{name}: {readiness}, {model.labelled:,} labelled events learned")
     console.print(f"Memory in use: {document['memory']}")
-    console.print(f"{len(model.features)} features: {', '.join(map(_printable, model.features))}")
-    means = (f"mean {_printable(feature)}" for feature in model.features[:_SHOWN_FEATURES])
+    console.print(f"{len(model.features)} features: {', '.join(map(printable, model.features))}")
+    means = (f"mean {printable(feature)}" for feature in model.features[:_SHOWN_FEATURES])
     classes = Table("class", "weight", *means)
     for label, weight, mean in zip(model.classes, model.counts, model.means, strict=True):
         cells = (f"{value:.5g}" for value in mean[:_SHOWN_FEATURES])
-        classes.add_row(Text(_printable(label)), f"{weight:,.1f}", *cells)
+        classes.add_row(Text(printable(label)), f"{weight:,.1f}", *cells)
     partitions = Table("partition", "next offset", "events", "last written")
     for partition, place in places.items():
         age = format_duration(max(0, round(time.time() - place["written"])))
@@ -46,6 +48,7 @@ def inspect_model(broker: BrokerSettings, name: str, as_json: bool) -> None:
 
 
 def export_model(broker: BrokerSettings, name: str, output: Path) -> None:
+    check_destination(output)
     model = _read(broker, name).model
     model.save(output)
     print(f"Saved {name}, with {model.labelled:,} labelled events learned, to {output}")
@@ -54,7 +57,3 @@ def export_model(broker: BrokerSettings, name: str, output: Path) -> None:
 def _read(broker: BrokerSettings, name: str) -> StoredModel:
     with closing(connect(broker)) as client:
         return read_model(client, name)
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)

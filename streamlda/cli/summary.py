@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamlda.cli.findings import Findings
-from streamlda.engine.view import RaisedAlert, View
+from streamlda.engine.view import READINESS, RaisedAlert, View
 from streamlda.web import wording
 from streamlda.web.history import History
 from streamlda.web.scene import Mark, Scene
@@ -70,7 +70,7 @@ class Summary:
     def advice(self) -> Iterator[str]:
         quality, labels = self.view.quality, self.view.settings.labels
         if len(quality.classes) < 2 or not quality.judged:
-            yield "The model needs two classes, and two labelled events in one of them."
+            yield f"The model {READINESS}."
         elif quality.unjudged > 0.005 * quality.labelled:
             yield (
                 f"{counted(quality.unjudged, 'labelled event')} came before the model was ready. "

@@ -7,10 +7,11 @@ import numpy as np
 from streamlda.arrays import Codes
 from streamlda.engine.delay import HeldLabels
 from streamlda.events.batch import EVENT, LATE_LABEL, REFUSED, Batch, Refusal
+from streamlda.events.refusals import CLASS_LIMIT, JOINING_OFF
 from streamlda.settings.engine import EngineSettings
 
 _JOINING_OFF = Refusal(
-    "joining_off",
+    JOINING_OFF,
     "this is a late label (an id and a label, with no features), and joining is off: "
     "set --label-window or --label-topic",
 )
@@ -41,7 +42,7 @@ def admit(
 
 def _past_class_limit(label: str | None, settings: EngineSettings) -> Refusal:
     return Refusal(
-        "class_limit",
+        CLASS_LIMIT,
         f"the label {label!r} would be class number {settings.events.max_classes + 1}. Is "
         f"{settings.events.label_field!r} an id? Set --label-field, or raise --max-classes",
     )

@@ -9,10 +9,7 @@ from streamlda.engine.ledger import Ledger
 from streamlda.engine.shard import Shard
 from streamlda.engine.table import Layout
 from streamlda.engine.view import RaisedAlert
-from streamlda.steps import LEARN, SCORE, Steps
-
-# For fewer values than this, handing over costs more than it saves.
-_WORTH_A_THREAD = 8000
+from streamlda.steps import LEARN, SCORE, WORTH_A_THREAD, Steps
 
 
 class Lookout:
@@ -25,7 +22,7 @@ class Lookout:
         self.settle()
         observe = partial(_observe, shard, layout, steps, shard.events)
         shard.events += _places(shard, steps, len(steps.rows))
-        if self._executor and len(steps.rows) * len(layout.features) >= _WORTH_A_THREAD:
+        if self._executor and len(steps.rows) * len(layout.features) >= WORTH_A_THREAD:
             self._pending = self._executor.submit(observe)
         else:
             self._note(observe())

@@ -12,6 +12,7 @@ from streamlda.monitor.quality import QualityReading
 from streamlda.packing import State
 from streamlda.settings.engine import EngineSettings
 
+READINESS = "needs two classes, and two labelled events in one of them"
 LABEL_OUTCOMES = (
     "joined",
     "early",

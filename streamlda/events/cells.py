@@ -5,7 +5,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
-from streamlda.arrays import Floats
+from streamlda.arrays import LARGEST_VALUE, Floats
 from streamlda.events.envelopes import base64_refusal
 from streamlda.events.layout import lies_under
 from streamlda.events.names import MAX_NAME, canonical, composed, folded
@@ -13,8 +13,6 @@ from streamlda.events.refusals import OUT_OF_RANGE, WRONG_TYPE, RefusedError, sh
 from streamlda.events.schema import Schema
 from streamlda.settings.events import EventSettings
 
-LARGEST = 1e100
-"""Squares of larger values, summed over a stream, could overflow."""
 NO_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", r"\n"})
 """Ways to write a missing number. In a text field they are levels like any other."""
 NO_NUMBER_SPELLINGS = sorted({*NO_NUMBER, *map(str.upper, NO_NUMBER)})
@@ -200,11 +198,11 @@ def _level_text(field: str, value: object) -> str:
 
 
 def _in_range(field: str, number: float) -> float:
-    if abs(number) > LARGEST:
+    if abs(number) > LARGEST_VALUE:
         raise RefusedError(
             OUT_OF_RANGE,
             f"field {show(field)} is {number:g}, but values must be finite and within "
-            f"{LARGEST:g}; if it means missing, list it in --missing-values",
+            f"{LARGEST_VALUE:g}; if it means missing, list it in --missing-values",
         )
     return number
 

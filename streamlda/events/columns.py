@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import orjson
 
-from streamlda.arrays import Floats, Mask
+from streamlda.arrays import LARGEST_VALUE, Floats, Mask
 from streamlda.events.batch import EVENT, LATE_LABEL
-from streamlda.events.cells import LARGEST, NO_NUMBER_SPELLINGS, Cells, Level, Outcome
+from streamlda.events.cells import NO_NUMBER_SPELLINGS, Cells, Level, Outcome
 from streamlda.events.names import MAX_NAME, id_text, label_text
 from streamlda.events.refusals import RefusedError
 from streamlda.events.sheet import PENDING, Sheet
@@ -70,8 +70,8 @@ def read_columns(columns: Columns, cells: Cells, doubtful: Mask | None = None) -
         kinds[:] = LATE_LABEL
         if None in ids or None in labels:
             doubtful |= np.array([None in pair for pair in zip(ids, labels, strict=True)])
-    elif not values.size or not -LARGEST <= values.min() <= values.max() <= LARGEST:
-        doubtful |= ~(np.fmax.reduce(np.abs(values), axis=1, initial=np.nan) <= LARGEST)
+    elif not values.size or not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
+        doubtful |= ~(np.fmax.reduce(np.abs(values), axis=1, initial=np.nan) <= LARGEST_VALUE)
     kinds[doubtful] = PENDING
     rows = [(name, np.flatnonzero(where & ~doubtful)) for name, where in unknown.items()]
     return Sheet(kinds, values, ids, labels, times, rows)

@@ -69,7 +69,7 @@ class Decoder:
         refusals: dict[int, RefusedError] = {}
         if self.settings.schema_registry:
             values, refusals = self._registry.translate(values)
-        return self.read(_Messages(values, keys, templates.layout, self.cells, templates, refusals))
+        return self.read(_Messages(values, keys, self.cells, templates, refusals))
 
     def read(self, source: Source) -> Iterator[Batch]:
         """The same for records from anywhere, which the source reads through `cells`."""
@@ -85,7 +85,7 @@ class Decoder:
         """Decode JSON under the features as they are. It changes nothing, so any thread may."""
         schema = Schema.from_state(self.schema.state())
         cells = Cells(self.settings, schema, frozen=bool(schema.features))
-        messages = _Messages(values, [None] * len(values), self._layout, cells)
+        messages = _Messages(values, [None] * len(values), cells, Templates(self._layout))
         return iter(Assembler().batches(messages, cells))
 
     def _report_unseen(self) -> None:
@@ -98,9 +98,8 @@ class Decoder:
 class _Messages:
     values: Sequence[bytes | None]
     keys: Sequence[bytes | None]
-    layout: Layout
     cells: Cells
-    templates: Templates | None = None
+    templates: Templates
     refusals: Mapping[int, RefusedError] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -110,14 +109,12 @@ class _Messages:
         return max(_WINDOW_VALUES // (len(self.cells.schema.features) + 1), _WINDOW_ROWS)
 
     def sheet(self, start: int, stop: int) -> Sheet:
-        if self.templates is None:
-            return Sheet.blank(stop - start, len(self.cells.schema.features))
         limit = self.cells.settings.max_message_bytes
         # A tombstone or an oversized message becomes one that fits no template.
         messages: Any = self.values if stop - start == len(self) else self.values[start:stop]
         if not all(messages) or max(map(len, messages), default=0) > limit:
             messages = [value if value and len(value) <= limit else b"" for value in messages]
-        keys = list(self.keys[start:stop]) if self.layout.keyed else None
+        keys = list(self.keys[start:stop]) if self.templates.layout.keyed else None
         return self.templates.read(messages, keys, self.cells)
 
     def row(self, index: int) -> Row:
@@ -128,7 +125,7 @@ class _Messages:
         document = parse(value, self.cells.settings.max_message_bytes)
         if (opened := open_envelopes(document)) is None:
             return SKIPPED_ROW
-        row = read_row(self.layout.record(opened, self.keys[index]), self.cells)
-        if self.templates and len(self) > 1 and row.kind in (EVENT, LATE_LABEL):
+        row = read_row(self.templates.layout.record(opened, self.keys[index]), self.cells)
+        if len(self) > 1 and row.kind in (EVENT, LATE_LABEL):
             self.templates.learn(document, opened.path, row.kind == EVENT, self.cells)
         return row

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streamlda.arrays import LARGEST_VALUE
 from streamlda.events.batch import EVENT, LATE_LABEL, REFUSED, SKIPPED, Refusal
-from streamlda.events.cells import LARGEST, Cells, Level, Meaning, NewLevel, NewNumber, Outcome
+from streamlda.events.cells import Cells, Level, Meaning, NewLevel, NewNumber, Outcome
 from streamlda.events.layout import Record
 from streamlda.events.names import folded, id_text, label_text
 from streamlda.events.refusals import (
@@ -32,7 +33,7 @@ class Row(NamedTuple):
 
 
 SKIPPED_ROW = Row(SKIPPED)
-_LEAST = -LARGEST
+_LEAST = -LARGEST_VALUE
 
 
 def read_row(record: Record, cells: Cells) -> Row:
@@ -106,7 +107,7 @@ def _read_fields(record: Record, cells: Cells) -> tuple[list[float], dict[str, M
     odd = {
         field: cells.meaning(field, value, takes_fields)
         for field, value in record.fields.items()
-        if not (isinstance(value, (float, int)) and _LEAST <= value <= LARGEST)
+        if not (isinstance(value, (float, int)) and _LEAST <= value <= LARGEST_VALUE)
     }
     values = [math.nan] * len(schema.features)
     meanings = {}

@@ -16,7 +16,7 @@ Moment: TypeAlias = Literal["earliest", "latest"] | int
 Headers: TypeAlias = dict[str, bytes]
 
 
-class RefusedError(StreamldaError):
+class DeniedError(StreamldaError):
     """The broker or the client said no, and would again. Other failures are an OutageError."""
 
 

@@ -17,12 +17,12 @@ from streamlda.kafka.client import (
     LARGEST_MESSAGE,
     REQUEST_SECONDS,
     Assignment,
+    DeniedError,
     Moment,
     OffsetLostError,
     Outgoing,
     Partition,
     Records,
-    RefusedError,
     Topic,
     without_secrets,
 )
@@ -90,7 +90,7 @@ class KafkaPythonClient:
             if isinstance(error, errors.OffsetOutOfRangeError):
                 raise OffsetLostError(text) from None
             refused = isinstance(error, _REFUSALS) or isinstance(error.__cause__, _REFUSALS)
-            raise (RefusedError if refused else OutageError)(text) from None
+            raise (DeniedError if refused else OutageError)(text) from None
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         found = {}

@@ -17,12 +17,12 @@ from streamlda.kafka.client import (
     LARGEST_MESSAGE,
     REQUEST_SECONDS,
     Assignment,
+    DeniedError,
     Moment,
     OffsetLostError,
     Outgoing,
     Partition,
     Records,
-    RefusedError,
     Topic,
     without_secrets,
 )
@@ -99,7 +99,7 @@ class LibrdkafkaClient:
             if error.code() == KafkaError._AUTO_OFFSET_RESET:
                 raise OffsetLostError(text) from None
             refused = error.name().endswith(_REFUSALS)
-            raise (RefusedError if refused else OutageError)(text) from None
+            raise (DeniedError if refused else OutageError)(text) from None
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         found = {}

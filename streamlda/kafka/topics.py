@@ -11,7 +11,7 @@ from streamlda.kafka.client import (
     LARGEST_MESSAGE,
     REQUEST_SECONDS,
     Client,
-    RefusedError,
+    DeniedError,
     Topic,
 )
 
@@ -82,9 +82,9 @@ def create(client: Client, name: str, partitions: int, config: dict[str, str]) -
     """Create a topic and wait until it can be used, or say what someone else must create."""
     try:
         client.create_topic(name, partitions, config)
-    except RefusedError as error:
+    except DeniedError as error:
         options = "".join(f" --config {key}={value}" for key, value in config.items())
-        raise RefusedError(
+        raise DeniedError(
             f"{error}. To create it yourself: kafka-topics.sh --create --topic {name} "
             f"--partitions {partitions}{options}"
         ) from None
@@ -103,10 +103,10 @@ def prepare(client: Client, names: Names, window: float | None) -> None:
     for name in sorted(wanted.keys() - existing.keys()):
         try:
             create(client, name, *wanted[name])
-        except RefusedError as error:
+        except DeniedError as error:
             refusals.append(str(error))
     if refusals:
-        raise RefusedError("; ".join(refusals))
+        raise DeniedError("; ".join(refusals))
     if client.topic_config(names.state).get("cleanup.policy", "compact") != "compact":
         raise SettingError(f"{names.state} needs cleanup.policy=compact, or the model would expire")
     if window:

@@ -20,6 +20,7 @@ from streamlda.kafka.progress import Offsets
 from streamlda.kafka.restore import Restored
 from streamlda.kafka.state_log import Write, plan_write
 from streamlda.kafka.topics import message_limit
+from streamlda.steps import WORTH_A_THREAD
 
 PEER_SECONDS = 1.0
 STATE_BYTES_PER_SECOND = 10_000_000
@@ -145,6 +146,8 @@ class Worker:
                 self._outbox.add(partial(outputs.dead_letters, *letters))
             if self._joining and outcome.arrivals:
                 self._joining.send(partition, outcome.arrivals)
+            if len(outcome.scored) * len(batch.features) < WORTH_A_THREAD:
+                self._outbox.catch_up()
         self.offsets.advance(partition, polled.offsets[-1] + 1, len(polled), self._polled_at)
 
     def _resize_batch(self, count: int, message_bytes: int) -> None:

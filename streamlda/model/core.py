@@ -93,13 +93,24 @@ class Core:
             self._install(self._ensemble)
             self.align(self.features, self.indicators, joined(names, []))
 
-    def step(self, steps: Steps, *, explain: bool = False, project: bool = False) -> Scores:
-        """Run a program, filling `steps.posterior` and `steps.evidence` for the rows it scores."""
+    def step(
+        self,
+        steps: Steps,
+        *,
+        explain: bool = False,
+        project: bool = False,
+        follow: bool = True,
+        counts: Floats = EMPTY,
+    ) -> Scores:
+        """Run a program, filling `steps.posterior` and `steps.evidence` for the rows it scores.
+
+        With `follow`, those rows move estimated priors. `counts` are sample weights by row.
+        """
         with self._lock:
-            return self._step(steps, explain, project, follow=True)
+            return self._step(steps, explain, project, follow, counts)
 
     def _step(
-        self, steps: Steps, explain: bool, project: bool, follow: bool, counts: Floats = EMPTY
+        self, steps: Steps, explain: bool, project: bool, follow: bool, counts: Floats
     ) -> Scores:
         features, classes = len(self.features), len(self.classes)
         _require_fit(steps.values, steps.codes, features, classes)

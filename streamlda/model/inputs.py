@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamlda.arrays import Floats, Ints
+from streamlda.arrays import LARGEST_VALUE, Floats, Ints
 from streamlda.errors import InputError
 from streamlda.model.inner import for_kernel
 from streamlda.model.memory import EMPTY
 from streamlda.model.options import Label, plain
 from streamlda.model.programs import first_unusable
-from streamlda.model.statistics import LARGEST_VALUE
 from streamlda.steps import NO_LABEL
 
 MOST_CLASSES = 10_000

@@ -1,7 +1,6 @@
 """The library's classifier."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamlda.arrays import Floats, Ints
+from streamlda.drafts import drafting
 from streamlda.model import inputs
 from streamlda.model.decisions import CostMatrix
 from streamlda.model.ensemble import Ensemble, run_memories
@@ -145,7 +145,7 @@ class StreamingLDA(Readable):
         for start in range(0, len(values), size):
             rows = slice(start, start + size)
             steps = self._steps(values[rows], action, codes[rows], times[rows], posterior[rows])
-            self._step(steps, explain=False, project=False, follow=follow, counts=weights[rows])
+            self.step(steps, follow=follow, counts=weights[rows])
         return posterior
 
     def _steps(
@@ -189,7 +189,7 @@ class StreamingLDA(Readable):
         with self._lock:
             values = inputs.as_table(X, self.features)[0]
             steps = self._steps(values[:, : len(self.features)])
-            return self._step(steps, explain=True, project=False, follow=False)
+            return self.step(steps, explain=True, follow=False)
 
     def decision_scores(self, X: Any) -> Floats:
         """(n, K) log posteriors, which stay finite where a posterior rounds to 0."""
@@ -211,14 +211,8 @@ class StreamingLDA(Readable):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. A crash leaves either the old file or the new one."""
-        path, data = Path(path), pack(self.state())
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
-            draft = Path(folder, path.name)
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with drafting(Path(path)) as file:
+            file.write(pack(self.state()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

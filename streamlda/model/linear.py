@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamlda.arrays import Floats
+from streamlda.arrays import LARGEST_VALUE, Floats
 from streamlda.model.cache import divisor, rebuild
 from streamlda.model.exponential import add_exponentials
 from streamlda.model.inner import entry, inner, spliced
@@ -12,7 +12,7 @@ from streamlda.model.layout import INTERCEPTS, PRIORS, ROW, SCORES, Block, carve
 from streamlda.model.memory import Memory
 from streamlda.model.priors import bayes, class_shares, to_priors
 from streamlda.model.scoring import CANCELLING, score_row
-from streamlda.model.statistics import LARGEST_VALUE, is_ready, is_usable
+from streamlda.model.statistics import is_ready, is_usable
 from streamlda.model.triangular import four_dots, unwhiten
 
 # What Block.head.lined says of the coefficients.

@@ -147,10 +147,15 @@ class Memory:
         groups = classes.places if self.kind.pooling < 1 else [0]
         places = {"p": features.places, "k": classes.places, "g": groups, "-": range(PENDING)}
         index = [places[axis] for axis in axes]
-        source = source[tuple(slice(len(axis)) for axis in index)]
+        leading = tuple(slice(len(axis)) for axis in index)
+        source, unmoved = source[leading], [[*axis] == [*range(len(axis))] for axis in index]
         if axes == "gpp" and features.places != sorted(features.places):
             source = _symmetric(source)
-        target[np.ix_(*index)] = source
+        # Slices copy many times faster, and a new class alone leaves the large matrices in place.
+        if all(unmoved[1:]):
+            target[(index[0], *leading[1:])] = source
+        else:
+            target[np.ix_(*index)] = source
 
     def merge(self, other: "Memory", labelled: int) -> None:
         """Add a memory of the same shape, by Chan's formula. `labelled` is the joint count."""

@@ -2,7 +2,7 @@
 
 import math
 
-from streamlda.arrays import Floats
+from streamlda.arrays import LARGEST_VALUE, Floats
 from streamlda.model.inner import anywhere, inline, inner, ordered, short, spliced
 from streamlda.model.layout import DELTA, PENDING, ROW, Block, padded
 from streamlda.model.triangular import add_multiple, clear, dot, set_multiple
@@ -11,7 +11,6 @@ ALL = -1
 """In place of a group, all classes at full weight."""
 FAINTEST = 1e-60
 """Nothing decays below this weight, so an absent class keeps its mean."""
-LARGEST_VALUE = 1e100
 SURGE = 16.0
 """Growth by this factor since the last refresh brings the next one forward."""
 

@@ -37,10 +37,10 @@ def predict(view: View, body: bytes) -> bytes:
     if len(messages) > MOST_EVENTS:
         raise InputError(f"the list has {len(messages)} events, and the limit is {MOST_EVENTS}")
     decoder = Decoder(view.settings.events, Schema.from_state(view.schema))
-    model, answers = view.model.copy(), list[bytes]()
+    answers: list[bytes] = []
     for batch in decoder.peek(messages):
         _check(batch, len(answers))
-        answers += encode_predictions(*score_only(model, view.settings.model, batch))
+        answers += encode_predictions(*score_only(view.model, view.settings.model, batch))
     return b"[%s]" % b",".join(answers) if listed else answers[0]
 
 

@@ -11,11 +11,7 @@ from streamlda.events import refusals
 from streamlda.status import LATENCY_BOUNDS, Status
 from streamlda.web.metrics_families import Roster, counter, from_zero, gauge, histogram
 
-REFUSAL_CODES = (
-    *(code for name, code in vars(refusals).items() if code == name.lower()),
-    "class_limit",
-    "joining_off",
-)
+REFUSAL_CODES = tuple(code for name, code in vars(refusals).items() if code == name.lower())
 
 
 def health(status: Status, now: float) -> Iterator[Metric]:

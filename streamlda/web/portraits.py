@@ -6,6 +6,7 @@ import numpy as np
 
 from streamlda.arrays import Floats, realign
 from streamlda.engine.table import Table
+from streamlda.engine.view import READINESS
 from streamlda.monitor.quality import COUNT, HITS, POSTERIOR_SUM
 from streamlda.web import figures
 from streamlda.web.figures import ACCENT, GREY, INK, Chart, Json, axis, figure, label, named_axis
@@ -15,7 +16,7 @@ from streamlda.web.wording import counted
 _MOST_FEATURES = 15
 _LEAST_IN_BIN = 10
 _UNJUDGED = Chart("No prediction has had its label yet.")
-_NOT_READY = Chart("The model needs two classes, and two labelled events in one of them.")
+_NOT_READY = Chart(f"The model {READINESS}.")
 _AGAINST = "#d9822b"
 
 

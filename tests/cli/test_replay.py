@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import threading
 from collections import Counter
 from datetime import datetime
@@ -15,7 +16,7 @@ from sklearn.metrics import accuracy_score, log_loss
 from streamlda.cli.app import app
 from streamlda.engine import ledger
 from streamlda.errors import InputError, SettingError
-from tests.support.service import command
+from tests.support.service import STREAMLDA, command
 
 
 def rows(count=3000, shifts=(), seed=0):
@@ -239,3 +240,20 @@ def test_as_a_process_it_prints_only_json_or_one_line_of_error():
     assert (done.returncode, json.loads(done.stdout)["rejected"]) == (0, 1)
     failed = command("replay", "-", "--json", input="{broken\n")
     assert (failed.returncode, failed.stdout, failed.stderr.count("\n")) == (1, "", 1)
+
+
+def test_a_second_start_compiles_nothing(write):
+    replay = [*STREAMLDA, "replay", write(rows()), "--half-life", "auto", "--explain", "1"]
+    for _ in range(2):
+        printed = subprocess.check_output(replay, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
+    assert b"data loaded" in printed
+    assert b"data saved" not in printed
+
+
+def test_an_alerts_row_does_not_depend_on_the_batches(write, replay, monkeypatch):
+    table, found = write(rows(30_000, shifts=[9000, 20_990])), []
+    for size in 500, 3000, 32_768:  # The monitors take the larger ones on their own thread.
+        monkeypatch.setattr("streamlda.files.read._BATCH_ROWS", size)
+        found.append(replay(table, "--json")["alerts"])
+    assert len(found[0]) == 2
+    assert found[0] == found[1] == found[2]

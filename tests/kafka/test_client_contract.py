@@ -7,7 +7,7 @@ import confluent_kafka as ck
 import pytest
 
 from streamlda.errors import OutageError, SettingError
-from streamlda.kafka.client import OffsetLostError, Outgoing, Partition, RefusedError
+from streamlda.kafka.client import DeniedError, OffsetLostError, Outgoing, Partition
 from streamlda.kafka.connect import connect
 from streamlda.settings.service import BrokerSettings
 from tests.support.broker import wait_for
@@ -54,7 +54,7 @@ def test_describes_and_creates_topics(broker, client):
     assert client.topic_config(topic)["retention.ms"] == "12345"
     assert client.topic_config(f"{topic}.made")["cleanup.policy"] == "compact"
     assert not broker.partitions(f"{topic}.absent")
-    with pytest.raises(RefusedError, match="cannot create"):
+    with pytest.raises(DeniedError, match="cannot create"):
         client.create_topic(f"{topic}.bad", 1, {"cleanup.policy": "never"})
 
 
@@ -99,7 +99,7 @@ def test_writes_all_of_a_message_and_places_keys_as_java_does(broker, client, ow
 def test_a_message_that_cannot_be_delivered_raises(broker, client, own):
     topic, producer = broker.topic(max_message_bytes=1000), own(client.producer())
     producer.send(Outgoing(topic, 0, [None], [b"v" * 5000]))
-    with pytest.raises(RefusedError, match=r"(?i)too ?large"):
+    with pytest.raises(DeniedError, match=r"(?i)too ?large"):
         producer.flush()
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from streamlda.engine.engine import Engine
 from streamlda.settings.engine import EngineSettings
+from streamlda.settings.model import ModelSettings
 from streamlda.status import Board, PartitionStatus, Status
 from streamlda.web.server import LARGEST_BODY, serving
 from tests.support.broker import free_port
@@ -55,6 +56,16 @@ def test_predict_scores_a_list_and_learns_nothing(ask, view):
     assert {answer["model_version"] for answer in answers} == {100}
     assert json.loads(ask("/v1/model")[1])["classes"] == ["c0", "c1", "c2"]
     assert ask("/v1/predict", b"[]") == (200, "[]")
+
+
+def test_predict_leaves_estimated_priors_alone(ask, board):
+    engine = Engine(EngineSettings(model=ModelSettings(priors="estimated")), {"a": None})
+    for batch in engine.decoder.decode(list(messages(VALUES, LABELS)), [None] * 100):
+        engine.process("a", batch, np.zeros(len(batch)), 0.0)
+    board.status = replace(board.status, view=engine.view())
+    (event,) = messages(VALUES[:1])
+    alone = json.loads(ask("/v1/predict", event)[1])
+    assert json.loads(ask("/v1/predict", b"[%s]" % b",".join([event] * 300))[1]) == [alone] * 300
 
 
 def test_a_prediction_says_when_it_is_far_or_incomplete(ask):

@@ -1,5 +1,6 @@
 """Writing a file so that a failure leaves the old one as it was."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ def drafting(path: Path) -> Iterator[BinaryIO]:
         draft = Path(folder, target.name)
         with draft.open("wb") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
