@@ -1,6 +1,7 @@
 """Every speed benchmark in turn, each in a process of its own. Run nothing else meanwhile."""
 
 import argparse
+import os
 import subprocess
 import sys
 import venv
@@ -8,6 +9,7 @@ from pathlib import Path
 
 # Quix Streams needs an older confluent-kafka than the product does.
 QUIX = Path(sys.prefix, "quix")
+OTHERS = "latency", "library", "adapter", "replay", "features", "operations", "workers", "endurance"
 
 
 def quix_python():
@@ -23,9 +25,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="a folder with the real streams")
     data = parser.parse_args().data
-    service = ["service", "--quix-python", quix_python(), *(["--data", data] if data else [])]
-    others = "latency", "library", "adapter", "replay", "features", "workers", "endurance"
-    for name, *arguments in service, *([other] for other in others):
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # One core for each contender.
+    service = [
+        "service",
+        "--quix-python",
+        quix_python(),
+        *(["--data", Path(data).resolve()] if data else []),
+    ]
+    for name, *arguments in service, *([other] for other in OTHERS):
         print(f"\n## {name}\n", flush=True)
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)
 

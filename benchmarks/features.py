@@ -16,6 +16,7 @@ from tests.support.registry import mock_registry
 from tests.support.streams import gaussian, messages
 
 COSTS = orjson.dumps({f"a{a}": {f"c{k}": int(a != k) for k in range(5)} for a in range(5)}).decode()
+PARTITIONS = 12
 FLAGS = {
     "forgetting by count": ["--half-life", "1000"],
     "forgetting by time": ["--half-life", "6h"],
@@ -58,8 +59,12 @@ def nested(event, row):
     return event | {"card": dict(items[:16]), "shop": {"risk": dict(items[16:])}}
 
 
-def bad(event, row):
+def out_of_range(event, row):
     return event | {"features": event["features"] | {"x32": 1e200}}
+
+
+def no_object(event, row):
+    return f"a line of a log, number {row}"
 
 
 CHANGES = {
@@ -67,7 +72,8 @@ CHANGES = {
     "10% missing": missing,
     "two text fields": text,
     "nested paths": nested,
-    "only bad messages": bad,
+    "all refused, for their last field": out_of_range,
+    "all refused, as no events": no_object,
 }
 
 
@@ -118,11 +124,20 @@ def time_avro(broker, plain):
         return rig.time_contender(broker, arguments, sink, len(plain))
 
 
+def time_partitions(broker, values, labels):
+    source, keys = broker.topic(PARTITIONS), (b"%d" % row for row in range(len(labels)))
+    broker.write(source, messages(values, labels), keys, partitions=PARTITIONS)
+    arguments, sink = rig.product(broker, source)
+    return rig.time_contender(broker, arguments, sink, len(labels), PARTITIONS)
+
+
 def time_case(broker, case, source, values, labels):
     if case == "late labels":
         return time_late_labels(broker, values, labels)
     if case == "Avro":
         return time_avro(broker, list(messages(values, labels)))
+    if case == f"{PARTITIONS} partitions":
+        return time_partitions(broker, values, labels)
     if case in CHANGES:
         events = enumerate(map(orjson.loads, messages(values, labels)))
         source = broker.topic()
@@ -130,16 +145,16 @@ def time_case(broker, case, source, values, labels):
     arguments, sink = rig.product(broker, source, *FLAGS.get(case, ()))
     if case == "monitors taken out":
         arguments[1:3] = "-c", WITHOUT_MONITORS
-    if CHANGES.get(case) is bad:
+    if case.startswith("all refused"):
         sink = sink.replace("predictions", "dead-letters")
     return rig.time_contender(broker, arguments, sink, len(labels))
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    others = "Avro", "late labels", "monitors taken out"
+    others = "Avro", "late labels", f"{PARTITIONS} partitions", "monitors taken out"
     parser.add_argument("cases", nargs="*", default=[*FLAGS, *CHANGES, *others])
-    parser.add_argument("--events", type=int, default=300_000)
+    parser.add_argument("--events", type=int, default=500_000)
     options = parser.parse_args(arguments)
     values, labels = gaussian(options.events, 32, 5)
     values = values.round(6)
@@ -148,7 +163,6 @@ def main(arguments=None):
     with rig.local_broker() as broker:
         source = broker.topic()
         broker.write(source, messages(values, labels))
-        time_case(broker, "defaults", source, values, labels)  # Warms the broker.
         usual = None
         for case in ["defaults", *options.cases, "defaults"]:
             rate, cpu, memory = time_case(broker, case, source, values, labels)

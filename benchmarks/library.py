@@ -19,8 +19,9 @@ from streamlda import StreamingLDA
 from streamlda.arrays import Floats, Ints
 
 SHAPES = ["8x2", "32x5", "128x10", "512x20", "50x3"]
-ROUNDS = 3
+ROUNDS = 5
 SINGLE_CALLS = 500
+FLOOR = "the Gram product alone"
 Job = tuple[Callable[[], object], int]
 """What to run, and how many events that is."""
 
@@ -93,6 +94,7 @@ def against_peers(X: Floats, y: Ints, folder: Path) -> None:
         "learn, ready to score": {
             "streamlda": (lambda: StreamingLDA().learn(X, y).predict_proba(X[:1]), len(y)),
             "scikit-learn": (lambda: LinearDiscriminantAnalysis(solver="lsqr").fit(X, y), len(y)),
+            FLOOR: (lambda: X.T @ X, len(y)),
         },
         "predict_proba, all rows": {
             "streamlda": (lambda: model.predict_proba(X), len(y)),
@@ -107,6 +109,7 @@ def against_peers(X: Floats, y: Ints, folder: Path) -> None:
         times = race(jobs)
         listed = ", ".join(f"{name} {value:.3g}" for name, value in times.items())
         ours = times.pop("streamlda")
+        times.pop(FLOOR, None)  # No peer, but the least that any exact fit must do.
         print(f"  {title:24} {min(times.values()) / ours:5.1f}x   {listed}", flush=True)
 
 

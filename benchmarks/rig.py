@@ -126,10 +126,10 @@ def time_to(progress, total, *processes, every=0.02):
     return Timing(count / seconds, 1e6 * cpu / count, memory / 1e6)
 
 
-def time_contender(broker, arguments, sink, total):
+def time_contender(broker, arguments, sink, total, partitions=1):
     with running(arguments) as process:
         wait_for(lambda: process.poll() is not None or broker.partitions(sink), 300)
-        timing = time_to(lambda: committed(broker, sink), total, process)
+        timing = time_to(lambda: committed(broker, sink, partitions), total, process)
         time.sleep(0.3)  # For the last commit, which the markers hid.
     return timing
 
