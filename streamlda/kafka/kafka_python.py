@@ -30,6 +30,7 @@ from streamlda.kafka.kafka_python_quirks import (
     explaining_time_outs,
     finish_joining,
     never_create_topics,
+    send_all,
 )
 from streamlda.settings.service import BrokerSettings
 
@@ -274,12 +275,8 @@ class _Producer:
                 self._producer.init_transactions()
 
     def send(self, messages: Outgoing) -> None:
-        send, topic, partition = self._producer.send, messages.topic, messages.partition
-        with self._translating(f"write to {topic}"):
-            self._queued += [
-                send(topic, value, key, headers and [*headers.items()], partition, time or None)
-                for value, key, time, headers in messages.rows()
-            ]
+        with self._translating(f"write to {messages.topic}"):
+            self._queued += send_all(self._producer, messages)
         self._queued_bytes += sum(len(value or b"") + 500 for value in messages.values)
         if self._queued_bytes > _MOST_QUEUED_BYTES:
             self.flush()

@@ -1,17 +1,40 @@
-"""Ways round faults in kafka-python 3.0.13."""
+"""Ways round faults and costs in kafka-python 3.0.13."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kafka import KafkaProducer, errors
+from kafka import KafkaProducer, TopicPartition, errors
+
+from streamlda.kafka.client import Outgoing
 
 
 def never_create_topics(client: Any) -> None:
     """It takes allow_auto_create_topics, but does not pass that on to where it is read."""
     cluster = client._metadata if isinstance(client, KafkaProducer) else client._cluster
     cluster.config["allow_auto_create_topics"] = False
+
+
+def send_all(producer: Any, messages: Outgoing) -> list[Any]:
+    """Queue the messages, and give their futures.
+
+    A third of `send` is checks of the producer, the partition and the transaction. For one
+    partition the first and the last message make those, and the others go straight to the queue.
+    """
+    topic, number, last = messages.topic, messages.partition, len(messages.values) - 1
+    partition, futures = TopicPartition(topic, number), []
+    for row, (value, key, time, named) in enumerate(messages.rows()):
+        headers = [*named.items()] if named else []
+        if number is None or row in (0, last):
+            futures.append(producer.send(topic, value, key, headers, number, time or None))
+        else:
+            queued = producer._accumulator.append(partition, time or None, key, value, headers)
+            future, _, began_batch, _ = queued
+            futures.append(future)
+            if began_batch:
+                producer._sender.wakeup()
+    return futures
 
 
 def finish_joining(consumer: Any) -> None:

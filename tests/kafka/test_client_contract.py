@@ -96,6 +96,17 @@ def test_writes_all_of_a_message_and_places_keys_as_java_does(broker, client, ow
     assert by_value[b"keyed"].partition() == (-790332482 & 0x7FFFFFFF) % 16
 
 
+def test_many_messages_keep_their_order_and_their_own_headers(broker, client, own):
+    source, sink = broker.topic(), broker.topic(2)
+    consumer, producer = member(client, own, source), own(client.producer(sink, 10))
+    rows = [(b"k%d" % n, b"%0300d" % n, 1000 + n, {"h": b"%d" % n}) for n in range(3000)]
+    producer.begin()
+    producer.send(Outgoing(sink, 1, *zip(*rows, strict=True)))
+    producer.commit({Partition(source, 0): 0}, consumer.assignment)
+    found = wait_for(lambda: broker.read(sink))
+    assert [(m.key(), m.value(), m.timestamp()[1], dict(m.headers())) for m in found] == rows
+
+
 def test_a_message_that_cannot_be_delivered_raises(broker, client, own):
     topic, producer = broker.topic(max_message_bytes=1000), own(client.producer())
     producer.send(Outgoing(topic, 0, [None], [b"v" * 5000]))
