@@ -39,6 +39,10 @@ class Outbox:
     def full(self) -> bool:
         return self.busy and self._held_bytes > _MOST_HELD_BYTES
 
+    @property
+    def behind(self) -> bool:
+        return bool(self._unmade)
+
     def add(self, make: Callable[[], Outgoing]) -> None:
         """Queue messages, to be made and produced in order, and before the next commit."""
         self._unmade.append(make)

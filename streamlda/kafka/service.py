@@ -107,7 +107,7 @@ class _Loop:
                 worker.finish()
                 self._post_progress(worker)
                 return
-            if (now := time.time()) >= next_look:
+            if (now := time.time()) >= next_look + (0 if worker.at_rest else _LOOK_SECONDS):
                 worker.look_around()
                 self._post_progress(worker)
                 next_look = now + max(_LOOK_SECONDS, 10 * (time.time() - now))

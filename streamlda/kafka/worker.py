@@ -110,6 +110,11 @@ class Worker:
             for partition in self.assignment.partitions:
                 self.offsets.touch(partition, now)
 
+    @property
+    def at_rest(self) -> bool:
+        """Whether a view would wait for nothing. Under load, that is just after a commit."""
+        return not self._outbox.behind
+
     def view(self) -> View:
         self._outbox.catch_up()  # As in `_commit`.
         if not self._joining:
