@@ -74,7 +74,7 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     for run, total in (soak, options.soak), (waiting, options.waiting):
         if total:
-            with rig.local_broker() as broker:
+            with rig.local_broker(warm=False) as broker:
                 run(broker, total)
 
 

@@ -42,7 +42,7 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     print("| Events a second | Ours p50, p99 ms | Pass-through p50, p99 ms | p99 ratio |")
     print("|---|---|---|---|")
-    with rig.local_broker() as broker:
+    with rig.local_broker(warm=False) as broker:
         for rate in 100, 10_000:
             ours, theirs = [], []
             for _, found in itertools.product(range(options.repeats), (ours, theirs)):

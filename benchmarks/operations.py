@@ -85,7 +85,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", help="only the HTTP answers and restores of these")
     shapes = parser.parse_args(arguments).shapes
-    with tempfile.TemporaryDirectory() as folder, rig.local_broker() as broker:
+    with tempfile.TemporaryDirectory() as folder, rig.local_broker(warm=False) as broker:
         if not shapes:
             starts(Path(folder))
             send(broker, Path(folder))

@@ -20,7 +20,7 @@ from tests.support.service import STREAMLDA
 from tests.support.streams import gaussian, messages
 
 WARM_SHARE = 0.1
-WARMING_ROUNDS = 3
+WARMING_ROUNDS = 4
 
 
 class Timing(NamedTuple):
@@ -33,19 +33,19 @@ class Timing(NamedTuple):
 
 
 @contextmanager
-def local_broker():
+def local_broker(warm=True):
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
-        _warm(broker)
+        if warm:
+            _warm(broker)
         yield broker
 
 
 def _warm(broker):
     """A new JVM compiles on the cores being timed, which would slow whoever went first."""
-    source, events = broker.topic(), list(messages(*gaussian(1000, 32, 5))) * 300
+    source, events = broker.topic(), list(messages(*gaussian(1000, 32, 5))) * 600
     broker.write(source, events)
-    for name in "pass-through", "transactional pass-through":
-        for _ in range(WARMING_ROUNDS):
-            arguments, sink = peer(broker, source, name)
+    for _ in range(WARMING_ROUNDS):
+        for arguments, sink in product(broker, source), peer(broker, source, "pass-through"):
             time_contender(broker, arguments, sink, len(events))
             broker.delete(sink)
     broker.delete(source)
