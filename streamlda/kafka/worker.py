@@ -27,8 +27,8 @@ STATE_BYTES_PER_SECOND = 10_000_000
 """For the whole group, since every worker reads all of it."""
 _IDLE_CHECK_SECONDS = 2.0
 _LONGEST_POLL_SECONDS = 0.02
-_BATCH_SECONDS = 0.025
-_BATCH_SIZES = range(4, 8193)
+_BATCH_SECONDS = 0.05
+_BATCH_SIZES = range(4, 16385)
 _BATCH_BYTES = 8 * 2**20
 
 
