@@ -16,10 +16,11 @@ from streamlda.model.inner import for_kernel
 from streamlda.model.inputs import joined
 from streamlda.model.memory import EMPTY
 from streamlda.model.options import Label, Options
+from streamlda.model.programs import count_versions
 from streamlda.model.projection import Axes
 from streamlda.model.scores import Scores
 from streamlda.packing import State
-from streamlda.steps import LEARN, SCORE, Steps
+from streamlda.steps import SCORE, Steps
 
 STATE_VERSION = 1
 _REGULARISING = ("shrinkage", "covariance", "pooling")
@@ -118,21 +119,19 @@ class Core:
         if not classes:
             return scores
         steps = _for_kernels(steps, classes, self.experts)
-        learns = (steps.actions & LEARN != 0) & (steps.codes[steps.rows] >= 0)
-        versions = self.labelled + np.cumsum(learns) - learns
-        scoring = np.flatnonzero(steps.actions & SCORE)
-        scores.version[steps.rows[scoring]] = versions[scoring]
+        program = steps.rows, steps.actions
+        labelled = count_versions(program, steps.codes, self.labelled, scores.version)
         if project:
-            self._run_projecting(steps, scoring, versions[scoring], scores, follow)
+            self._run_projecting(steps, scores, follow)
         else:
             self._ensemble.run(steps, scores, follow, counts)
-        self.labelled += int(np.count_nonzero(learns))
+        self.labelled = labelled
         return scores
 
-    def _run_projecting(
-        self, steps: Steps, scoring: Ints, versions: Ints, scores: Scores, follow: bool
-    ) -> None:
+    def _run_projecting(self, steps: Steps, scores: Scores, follow: bool) -> None:
         """Run the program in pieces, renewing the axes before each step that finds them due."""
+        scoring = np.flatnonzero(steps.actions & SCORE)
+        versions = scores.version[steps.rows[scoring]]
         start = first = 0
         while True:
             last = max(int(np.searchsorted(versions, self._axes.due)), first)

@@ -132,9 +132,10 @@ class Ensemble:
         if not (self.tuning and self.learns_priors):
             rule = self.memories[0].head, self.memories[0].block.priors
             fill_posteriors(*rule, scored, scores, priors, self.estimate, follow, steps.posterior)
-        places = leaders * len(steps.values) + scored if self.auto else scored
-        out.distance[scored] = verdicts.distance.take(places)
-        out.far[scored] = verdicts.far.take(places)
+        # Whole rows copy several times faster than chosen ones.
+        whole = len(scored) == len(steps.values) and not self.auto
+        target, source = (slice(None), 0) if whole else (scored, (leaders, scored))
+        out.distance[target], out.far[target] = verdicts.distance[source], verdicts.far[source]
         if explain:
             ready = ~np.isnan(priors[scored, 0])
             _explain(before, leaders[ready], steps, scored[ready], scores, priors, out)

@@ -58,6 +58,18 @@ def run_steps(
 
 
 @entry
+def count_versions(program: tuple[Ints, Codes], codes: Ints, labelled: int, out: Ints) -> int:
+    """Note for each scored row how many labels came before it. Returns the count at the end."""
+    rows, actions = program
+    for step, row in enumerate(rows):
+        if actions[step] & SCORE:
+            out[row] = labelled
+        if actions[step] & LEARN and codes[row] >= 0:
+            labelled += 1
+    return labelled
+
+
+@entry
 def learn_single(buffer: Floats, values: Floats, code: int) -> bool:
     """Learn a (1, d) table of one event, unless it is unusable. Few arguments make a cheap call."""
     block = carve(buffer)
