@@ -19,7 +19,7 @@ from streamlda import StreamingLDA
 from streamlda.arrays import Floats, Ints
 
 SHAPES = ["8x2", "32x5", "128x10", "512x20", "50x3"]
-ROUNDS = 5
+ROUNDS = 10
 SINGLE_CALLS = 500
 FLOOR = "the Gram product alone"
 Job = tuple[Callable[[], object], int]

@@ -108,7 +108,7 @@ def main(arguments=None):
     parser.add_argument("--data", type=Path, help="a folder with the real streams")
     parser.add_argument("--quix-python", help="a Python with quixstreams and river installed")
     parser.add_argument("--only", nargs="+", help="these contenders")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="times the usual events")
     options = parser.parse_args(arguments)
     print("| Case | Contender | Thousand a second | Ours over it | CPU µs | MB | Accuracy % |")
