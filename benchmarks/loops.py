@@ -89,10 +89,11 @@ def transactional(address, source, sink):
 
 
 def kafka_python(address, source, sink):
-    from kafka import KafkaConsumer, KafkaProducer
+    from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
     common = {"bootstrap_servers": address, "metrics_enabled": False}
-    consumer = KafkaConsumer(source, group_id=sink, auto_offset_reset="earliest", **common)
+    consumer = KafkaConsumer(auto_offset_reset="earliest", **common)
+    consumer.assign([TopicPartition(source, 0)])  # A group's join can hang under short polls.
     producer = KafkaProducer(linger_ms=10, batch_size=250_000, **common)
     while True:
         for records in consumer.poll(20, 2000).values():

@@ -21,6 +21,7 @@ from tests.support.streams import gaussian, messages
 
 WARM_SHARE = 0.1
 WARMING_ROUNDS = 4
+LONGEST_RUN_SECONDS = 240
 
 
 class Timing(NamedTuple):
@@ -112,10 +113,12 @@ def cpu_seconds(*processes):
 
 def time_to(progress, total, *processes, every=0.02):
     """The pace from the first tenth of the work to its end, which leaves out starting up."""
+    deadline = time.monotonic() + LONGEST_RUN_SECONDS
 
     def mark(goal):
         while (done := progress()) < goal:
             assert all(process.poll() is None for process in processes), "the process has exited"
+            assert time.monotonic() < deadline, f"it is stuck at {done} of {total}"
             time.sleep(every)
         return min(done, total), time.perf_counter(), cpu_seconds(*processes)
 
