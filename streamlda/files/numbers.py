@@ -1,4 +1,4 @@
-"""Numbers as tables write them: with a decimal comma, or with grouped thousands."""
+"""Numbers as tables write them: with a decimal comma, grouped thousands or brackets for minus."""
 
 import re
 import unicodedata
@@ -18,6 +18,9 @@ _STYLES = {
 }
 _GROUPING = {mark: re.compile(f"[{other} _'\u2019]") for mark, other in _OTHER_MARK.items()}
 
+# A mark is required, since "(1)" may be a code and "2-" a grade.
+_NEGATIVE = re.compile(r"\(([\d.,]*[.,]\d+)\)|([\d.,]*[.,]\d+)-")
+
 
 def read_number(text: str, mark: str) -> float | None:
     """
@@ -33,7 +36,9 @@ def read_number(text: str, mark: str) -> float | None:
 def _plain(text: str) -> str:
     if not text.isascii() and not any(unicodedata.category(sign) == "No" for sign in text):
         text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
-    return text.strip()
+    text = text.strip()
+    negative = _NEGATIVE.fullmatch(text) if text.endswith((")", "-")) else None
+    return f"-{negative[1] or negative[2]}" if negative else text
 
 
 def find_decimal_mark(columns: Mapping[str, Sequence[str]]) -> str:
