@@ -30,6 +30,8 @@ def prefix():
             else:
                 shutil.copy(ROOT / name, source / name)
         plain = {key: value for key, value in os.environ.items() if "NUMBA" not in key}
+        if os.getuid() == 0:  # The image's user could not run a Python in root's home.
+            plain["PATH"] = f"/usr/bin:{plain['PATH']}"
         subprocess.run([source / "docker/install", prefix], check=True, env=plain)
         shutil.rmtree(source)
         subprocess.run(["chmod", "-R", "a-w", prefix], check=True)
